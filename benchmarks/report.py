@@ -55,7 +55,7 @@ def main():
             run.replay(index)
         baseline_s = time.process_time() - start
         print(f"Reading and analysing {len(run.results):,} episodes: {baseline_s:.0f} s")
-        large = replace(run, results=run.results * REPEATS, sources=run.sources * REPEATS)
+        large = replace(run, results=[*run.results] * REPEATS, sources=[*run.sources] * REPEATS)
         sizes_mb = [
             measure(f"{len(each.results):,} episodes", [each], baseline_s) for each in (run, large)
         ]

@@ -101,7 +101,7 @@ def in_python_terms(spellings: Spellings) -> Callable[[Callable[_P, _R]], Callab
             log_filter = functools.partial(_reword_record, spellings)
             log.addFilter(log_filter)
             try:
-                returned: _R = _with_reworded_notes(function(*args, **kwargs), spellings)
+                returned: _R = with_reworded_notes(function(*args, **kwargs), spellings)
             except SkyTwinError as error:
                 error.args = tuple(
                     reworded(part, spellings) if isinstance(part, str) else part
@@ -145,9 +145,10 @@ def _reword_record(spellings: Spellings, record: logging.LogRecord) -> bool:
     return True
 
 
-def _with_reworded_notes(value: Any, spellings: Spellings) -> Any:
-    if isinstance(value, list):
-        value[:] = [_with_reworded_notes(item, spellings) for item in value]
+def with_reworded_notes(value: Any, spellings: Spellings) -> Any:
+    """Return a value with its notes reworded. The list of a run's results rewords its own."""
+    if type(value) is list:
+        value[:] = [with_reworded_notes(item, spellings) for item in value]
     if isinstance(value, Result) and value.why_unchecked:
         value = replace(value, why_unchecked=reworded(value.why_unchecked, spellings))
     if isinstance(value, Result | Episode | Probe):

@@ -1,13 +1,17 @@
 """Results in Python: a list that remembers its run, and one flat table of any results."""
 
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 from skytwin.api.loading import load_options
-from skytwin.api.messages import SCORING, in_python_terms
+from skytwin.api.messages import SCORING, Spellings, in_python_terms, reworded, with_reworded_notes
 from skytwin_core.files.access import expanded
 from skytwin_core.utils.errors import SkyTwinError
+from skytwin_core.utils.system import collection_paused
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.readers.base import Source
 from skytwin_replay.readers.index.file import INDEX, IndexHeader, read_header, result_cells
@@ -27,13 +31,46 @@ _OF_RESULT = (
     "duration_s",
     "path",
 )
+_FIELDS = [field.name for field in fields(Result)]
+_READING = threading.RLock()
+
+
+class _Unread(Result):
+    """A result that is read when it is first used, and is a plain `Result` from then on."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def at(row: int, read: Callable[[int], Result]) -> Result:
+        unread = object.__new__(_Unread)
+        # Until it is read, two of its fields say how.
+        object.__setattr__(unread, "key", read)
+        object.__setattr__(unread, "name", row)
+        return unread
+
+    def __getattribute__(self, name: str) -> Any:
+        with _READING:
+            if callable(read := object.__getattribute__(self, "key")):
+                result = read(object.__getattribute__(self, "name"))
+                for field in _FIELDS:
+                    object.__setattr__(self, field, getattr(result, field))
+        object.__setattr__(self, "__class__", Result)
+        return getattr(self, name)
 
 
 class Results(list[Result]):
     """The results of a run. `skipped` says why any of its episodes has none."""
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run.results)
+    def __init__(self, run: Run, spellings: Spellings = SCORING) -> None:
+        texts = {t for each in run.table.traits.values for t in (*each.notes, each.why_unchecked)}
+        has_flags = any(reworded(text, spellings) != text for text in texts if text)
+
+        def read(row: int) -> Result:
+            result = run.results[row]
+            return with_reworded_notes(result, spellings) if has_flags else result
+
+        with collection_paused():
+            super().__init__(map(_Unread.at, range(len(run.results)), repeat(read)))
         self.run = run
 
     def __reduce__(self) -> tuple[Any, ...]:

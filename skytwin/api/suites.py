@@ -74,7 +74,7 @@ def evaluate(
     if tallies.stopped_by:
         raise tallies.stopped_by
     reading = LoadOptions(rules=chosen.file.rules)
-    results = SuiteResults(load_run([folder], reading))
+    results = SuiteResults(load_run([folder], reading), SUITES)
     for reason in results.skipped:
         log.warning("Skipped: %s", reason)
     results.gates = {}

@@ -9,7 +9,8 @@ from skytwin_core.files.outputs import Content
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.runs.run import Run
 from skytwin_replay.runs.summary import worst_first
-from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_viewer.model.catalog import CatalogSnapshot
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import Film
 from skytwin_viewer.video.encoder import COMMENT

@@ -9,7 +9,7 @@ import pytest
 import skytwin
 from skytwin import SkyTwinError
 from skytwin.cli import doctor_checks
-from skytwin_replay.runs.run import OTHER_PLUGINS
+from skytwin_replay.runs.index_trust import OTHER_PLUGINS
 from tests.eval.suites.suites import evaluate, rows_of, write_suite
 from tests.plugins.test_flying import SIMULATED
 from tests.support import commands

@@ -20,7 +20,7 @@ from skytwin_scene.render.triangles import projected
 from skytwin_scene.scene_file import SceneFile
 from skytwin_scene.splats.formats.ply import write_ply
 from skytwin_viewer.model.camera.views import FOV_RAD
-from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.video import Film
 from skytwin_viewer.video.quality import DRAFT

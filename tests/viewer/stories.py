@@ -4,7 +4,7 @@ from dataclasses import replace
 from unittest import mock
 
 from skytwin_replay.runs.patterns import Pattern
-from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode.view import EpisodeView
 
 STORY = ("Turned to the east.", "Flew 14 m north of its line.", "Came down by the shed.")

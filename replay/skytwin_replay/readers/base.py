@@ -6,12 +6,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from skytwin_core.utils.columns import Column, Labels, Table
 from skytwin_replay.analysis.logs.registration import Placement
 from skytwin_replay.analysis.result import Result, content_key
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.scene_resolver import SceneResolver
 from skytwin_replay.episode.scoring_config import OwnRules, RuleChoice, ScoringConfig
 from skytwin_replay.readers.index.file import IndexHeader
+from skytwin_replay.readers.index.parsed import ParsedIndex
 from skytwin_replay.readers.index.scenes import IndexedScene
 
 if TYPE_CHECKING:
@@ -39,8 +41,8 @@ class LoadOptions:
     """The `.msg` files that define the messages of bags which store no definitions."""
     unfinished_files: dict[Path, "IncrementalReader"] = field(default_factory=dict, repr=False)
     """The files that were unfinished when last read. Reading one again parses only what is new."""
-    unfinished_indexes: dict[Path, "ParsedIndex"] = field(default_factory=dict, repr=False)
-    """The same for the indexes of runs that were unfinished."""
+    indexes: dict[Path, ParsedIndex] = field(default_factory=dict, repr=False)
+    """The same for every index that was read."""
 
     @property
     def cache_key(self) -> object:
@@ -58,12 +60,12 @@ class LoadOptions:
 class IndexedEpisode:
     """What a run's index holds of an episode."""
 
-    result: Result
+    read_result: Callable[[], Result]
     header: IndexHeader
     scenes: tuple[IndexedScene, ...]
     """The run's scenes that have the same name as the episode's scene. There is usually one."""
-    size_bytes: int | None
-    """The size of the episode's file when it was scored."""
+    size_bytes: float
+    """The size of the episode's file when it was scored, or NaN."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,13 +98,16 @@ class Skipped:
     reason: str
 
 
-@dataclass(frozen=True, eq=False)
-class ParsedIndex:
-    """What an index listed when it was last read."""
+class SourceTable(Table[Source]):
+    """Sources. Those of an index are made when they are asked for."""
 
-    header: IndexHeader
-    groups: dict[bytes, list[Source | Skipped]] = field(default_factory=dict)
-    """The episodes of each group of rows, by the group's digest."""
+    own_rules = Column[Labels[ScoringConfig | None]]()
+
+    @staticmethod
+    def of(sources: Sequence[Source]) -> "SourceTable":
+        if isinstance(sources, SourceTable):
+            return sources
+        return SourceTable.holding(sources, {"own_rules": Labels.of(s.own_rules for s in sources)})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,17 +12,24 @@ from skytwin_replay.readers.index.file import EPISODES, INDEX
 from skytwin_replay.readers.mcap import find_renamed
 from skytwin_replay.readers.registry import READERS, find_sources
 from skytwin_replay.runs.discover_logs import find_logs
-from skytwin_replay.runs.index_reader import find_indexed, lists_every_episode, unlisted
+from skytwin_replay.runs.index_reader import (
+    Found,
+    IndexedRun,
+    find_indexed,
+    lists_every_episode,
+    unlisted,
+)
 from skytwin_replay.runs.probes import PROBE_SUFFIX
 
 
 def find_episodes(path: Path, options: LoadOptions) -> list[Source | Skipped]:
     """Return every episode at or beneath a path. If there is none, return a `Skipped`."""
-    return find_together([path], options)
+    found = find_together([path], options)
+    return [e for item in found for e in (item.sources if isinstance(item, IndexedRun) else [item])]
 
 
-def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | Skipped]:
-    """Return every episode beneath the paths.
+def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Found]:
+    """Return every episode beneath the paths. Those of an index come as one item.
 
     The readers see all the files at once, so an episode's parts may lie under several paths.
     """
@@ -34,7 +41,8 @@ def find_together(paths: Sequence[Path], options: LoadOptions) -> list[Source | 
     files = {file.absolute(): file for files in beneath.values() for file in files}
     episodes = find_sources(list(files.values()), options)
     logs = {
-        path: _logs(path, own, episodes + indexed[path][:1], options) or find_renamed(path, options)
+        path: _logs(path, own, [*episodes, *indexed[path][:1]], options)
+        or find_renamed(path, options)
         for path, own in beneath.items()
     }
     unique_logs = {_place(item): item for own in logs.values() for item in own}
@@ -62,7 +70,7 @@ def files_under(path: Path, errors: list[OSError] | None = None) -> list[Path]:
 
 
 def _logs(
-    path: Path, own: Sequence[Path], episodes: Sequence[Source | Skipped], options: LoadOptions
+    path: Path, own: Sequence[Path], episodes: Sequence[Found], options: LoadOptions
 ) -> list[Source | Skipped]:
     """Return the flight logs beneath a path, without the by-products of that path's episodes."""
     beside = [item for item in episodes if item.path.is_relative_to(path)]

@@ -19,6 +19,7 @@ from skytwin_replay.readers.logs.log import Log
 from skytwin_replay.readers.logs.segment import LogSegment, episode_of, flights_in
 from skytwin_replay.readers.registry import READERS, log_format, log_formats
 from skytwin_replay.runs.cache import code_key
+from skytwin_replay.runs.index_reader import Found
 
 _BAG_PART = re.compile(r"(?P<name>.+)_(?P<number>\d+)")
 _NO_OWN_LOG = {".png", ".jpg", ".jpeg", ".mp4", ".npz", ".npy", ".parquet", ".json", ".ply", ".md"}
@@ -28,7 +29,7 @@ _NO_OWN_LOG = {".png", ".jpg", ".jpeg", ".mp4", ".npz", ".npy", ".parquet", ".js
 def find_logs(
     files: Sequence[Path],
     named: bool,
-    episodes: Sequence[Source | Skipped],
+    episodes: Sequence[Found],
     msg_files: tuple[Path, ...],
 ) -> Iterator[Source | Skipped]:
     """Yield a source for each flight in the logs among the files.

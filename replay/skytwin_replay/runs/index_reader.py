@@ -1,14 +1,15 @@
 """Lists the episodes and results of a run that `eval` flew from its index, without opening them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+from skytwin_core.utils.columns import Labels
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_core.utils.system import collection_paused
+from skytwin_replay.analysis.result_table import ResultTable
 from skytwin_replay.episode.autopilot_logs import FLIGHT_SUFFIXES
-from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, ParsedIndex, Skipped, Source
+from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, Skipped, Source, SourceTable
 from skytwin_replay.readers.index.file import (
     EPISODES,
     INDEX,
@@ -16,12 +17,24 @@ from skytwin_replay.readers.index.file import (
     LOGS,
     SETTINGS,
     IndexHeader,
-    IndexRow,
-    read_groups,
     read_header,
 )
-from skytwin_replay.readers.index.scenes import IndexedScene
+from skytwin_replay.readers.index.parsed import ParsedIndex, parse_index
 from skytwin_replay.readers.mcap import read_incrementally
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedRun:
+    """The episodes for which an index has a result. There is at least one."""
+
+    path: Path
+    """Of the index."""
+    header: IndexHeader
+    results: ResultTable
+    sources: SourceTable
+
+
+Found = IndexedRun | Source | Skipped
 
 
 @dataclass(frozen=True)
@@ -32,7 +45,7 @@ class UnfinishedRun(Skipped):
     """How many have neither a row nor a file."""
 
 
-def find_indexed(files: Sequence[Path], options: LoadOptions) -> Iterator[Source | Skipped]:
+def find_indexed(files: Sequence[Path], options: LoadOptions) -> Iterator[IndexedRun | Skipped]:
     for path in (file for file in files if file.name == INDEX):
         try:
             yield from _listed(path, files, options)
@@ -55,18 +68,19 @@ def lists_every_episode(index: Path) -> bool:
     return found is not None and found[0].planned == found[1]
 
 
-def unlisted(files: Sequence[Path], listed: Sequence[Source | Skipped]) -> list[Path]:
+def unlisted(files: Sequence[Path], listed: Sequence[IndexedRun | Skipped]) -> list[Path]:
     """Return the files without the indexed episodes, and without the autopilots' logs of those."""
     files = _without_bookkeeping(files)
     if not listed:
         return list(files)
-    loose = any(file.suffix in FLIGHT_SUFFIXES for file in files)
-    taken = {item.path for item in listed} if loose else set()
+    taken: set[str] = set()
+    for item in listed if any(file.suffix in FLIGHT_SUFFIXES for file in files) else ():
+        taken.update(item.results.path if isinstance(item, IndexedRun) else [str(item.path)])
     return [
         file
         for file in files
         if file.name != INDEX
-        and not (file.suffix in FLIGHT_SUFFIXES and file.with_suffix(".mcap") in taken)
+        and not (file.suffix in FLIGHT_SUFFIXES and str(file.with_suffix(".mcap")) in taken)
     ]
 
 
@@ -82,22 +96,20 @@ def _without_bookkeeping(files: Sequence[Path]) -> Sequence[Path]:
     return [f for f in files if not (f.parent in logs or (f.name == LEDGER and f.parent in runs))]
 
 
-def _listed(path: Path, files: Sequence[Path], options: LoadOptions) -> list[Source | Skipped]:
-    if (found := read_header(path)) is None:
+def _listed(path: Path, files: Sequence[Path], options: LoadOptions) -> list[IndexedRun | Skipped]:
+    if read_header(path) is None:
         return []
-    header, count = found
-    with collection_paused():
-        parsed = _parsed(path, header, options)
-    items = [item for group in parsed.groups.values() for item in group]
-    if len(items) != count:
-        raise _damaged(path)
-    if count < header.planned:
-        options.unfinished_indexes[path] = parsed
+    parsed = options.indexes[path] = parse_index(path, options.indexes.pop(path, None))
+    header, results = parsed.file.header, parsed.results
+    items: list[IndexedRun | Skipped] = [Skipped(Path(at), why) for at, why in parsed.lost]
+    if results:
+        items.append(IndexedRun(path, header, results, _sources(parsed, options)))
+    if len(parsed.flown) < header.planned:
         command = "margins" if header.trial else "eval"
         folder = f"{path.parent / EPISODES}/"
         begun = {f for f in map(str, files) if f.endswith(".mcap") and f.startswith(folder)}
-        begun.update(str(item.path) for item in items)
-        unflown = max(header.planned - len(begun), 0)
+        begun.difference_update(results.path if begun else (), (at for at, _ in parsed.lost))
+        unflown = max(header.planned - len(parsed.flown) - len(begun), 0)
         why = (
             f"{path.parent}: this run is not finished, with {unflown:,} of {header.planned:,} "
             f"episodes yet to begin. If it was stopped, the same `skytwin {command}` resumes it."
@@ -106,44 +118,16 @@ def _listed(path: Path, files: Sequence[Path], options: LoadOptions) -> list[Sou
     return items
 
 
-def _parsed(path: Path, header: IndexHeader, options: LoadOptions) -> ParsedIndex:
-    """Return an index's episodes. A group of rows that is as it was last time is not parsed."""
-    before = options.unfinished_indexes.pop(path, None)
-    if before is None or before.header != header:
-        before = ParsedIndex(header)
-    parsed, seen = ParsedIndex(before.header), set()
-    item_of = _item_maker(path.parent, parsed.header, options)
-    for digest, rows in read_groups(path):
-        group = parsed.groups.setdefault(digest, [])
-        for item in before.groups.get(digest) or map(item_of, rows):
-            if (file := str(item.path)) in seen:
-                raise _damaged(path)  # At once: millions of rows that are alike take few bytes.
-            seen.add(file)
-            group.append(item)
-    return parsed
+def _sources(parsed: ParsedIndex, options: LoadOptions) -> SourceTable:
+    header, results = parsed.file.header, parsed.results
+    scenes, sizes_bytes = results.scene.map(header.scenes_named), parsed.sizes_bytes[parsed.flown]
 
-
-def _damaged(path: Path) -> SkyTwinError:
-    return SkyTwinError(f"{path}: the index is damaged (it repeats or lacks rows).")
-
-
-def _item_maker(
-    folder: Path, header: IndexHeader, options: LoadOptions
-) -> Callable[[IndexRow], Source | Skipped]:
     @cache
-    def scenes_named(name: str | None) -> tuple[IndexedScene, ...]:
-        return tuple(scene for scene in header.scenes if scene.name == name)
-
-    def item_of(row: IndexRow) -> Source | Skipped:
-        path = folder / row.file
-        if (result := row.result) is None:
-            return Skipped(path, row.failure)
-        # Nothing else has seen this result, and `replace` would take as long as parsing it did.
-        object.__setattr__(result, "path", str(path))
-        object.__setattr__(result, "policy", header.policy)
-        object.__setattr__(result, "variant", header.variant_of(result.name))
-        indexed = IndexedEpisode(result, header, scenes_named(result.scene), row.size_bytes)
+    def source_at(row: int) -> Source:
+        path, result = Path(results.path[row]), partial(results.__getitem__, row)
+        indexed = IndexedEpisode(result, header, scenes.at(row), sizes_bytes[row])
         read = partial(read_incrementally, path, options)
-        return Source(path, result.name, (path,), read, None, indexed, header.rules)
+        return Source(path, results.name[row], (path,), read, None, indexed, header.rules)
 
-    return item_of
+    own_rules = Labels.repeating(header.rules, len(results))
+    return SourceTable.lazy(len(results), source_at, {"own_rules": own_rules})

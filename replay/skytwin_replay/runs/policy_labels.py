@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.result_table import Traits
 
 
-def policy_labels(results: Iterable[Result]) -> dict[str | None, str]:
+def policy_labels(results: Iterable[Traits]) -> dict[str | None, str]:
     """Return a label for each `Result.policy`, or nothing unless there are several.
 
     A label is as much of the end of the policy's path or address as tells it from the others. It

@@ -1,45 +1,36 @@
 """A run: the episodes beneath some paths, each with its result."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from skytwin_core.files.access import fingerprint
+from skytwin_core.utils.arrays import Ints
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
-from skytwin_core.utils.registry import SCORING_GROUPS, plugin_digests
 from skytwin_replay.analysis.analyse import Analysis, analyse
 from skytwin_replay.analysis.collisions import reasons, scene_fit
 from skytwin_replay.analysis.gap.reflight import with_gap_told
 from skytwin_replay.analysis.places import Places
 from skytwin_replay.analysis.plugins import with_plugins
 from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.result_table import ResultTable
 from skytwin_replay.analysis.withholding import withheld_if_server_failed, withheld_if_unscaled
 from skytwin_replay.episode.episode import Episode
 from skytwin_replay.episode.faults import unmet_notes
 from skytwin_replay.episode.scoring_config import ScoringConfig, rules_for
-from skytwin_replay.readers.base import IndexedEpisode, LoadOptions, Skipped, Source
-from skytwin_replay.readers.index.file import FORMAT
-from skytwin_replay.readers.index.scenes import IndexedScene, without_collision_check
+from skytwin_replay.readers.base import LoadOptions, Skipped, Source, SourceTable
 from skytwin_replay.runs.cache import CachedResult, ResultCache
 from skytwin_replay.runs.discover import find_together
 from skytwin_replay.runs.flight_logs import analyse_log, with_scene_and_reference
+from skytwin_replay.runs.index_reader import IndexedRun
+from skytwin_replay.runs.index_trust import IndexTrust
 from skytwin_replay.runs.sim_flights import analyse_sim
 from skytwin_scene.consistency.optional_splats import splats_if_indexed
 from skytwin_scene.scene import Scene
-
-OTHER_PLUGINS = (
-    "A plugin is new or has changed since this run. This result is from before that, kept because "
-    "its scene is gone, or its file is gone or changed."
-)
-JUDGED_EARLIER = (
-    "This is an earlier SkyTwin's verdict, kept because its scene is gone, or its file is gone or "
-    "changed. It has no story or task_done, and fails a traversal that took another way."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +47,9 @@ class Run:
     """The results of some episodes. An episode itself is read only when `replay` asks for it."""
 
     paths: tuple[Path, ...]
-    results: tuple[Result, ...]
-    sources: tuple[Source, ...]
+    results: Sequence[Result]
+    """Those of an index are parsed when they are asked for. `table` tells of them without that."""
+    sources: Sequence[Source]
     skipped: tuple[Skipped, ...]
     options: LoadOptions
     variant_of: tuple[Path, ...] | None = None
@@ -69,21 +61,30 @@ class Run:
         return " + ".join(names if len(set(names)) == len(names) else map(str, self.paths))
 
     @cached_property
+    def table(self) -> ResultTable:
+        return ResultTable.of(self.results)
+
+    @cached_property
+    def _source_table(self) -> SourceTable:
+        return SourceTable.of(self.sources)
+
+    @cached_property
     def rules(self) -> ScoringConfig:
         """The rules that judged its episodes, or most of them if it holds several suites."""
-        counts = Counter(source.own_rules for source in self.sources)
+        counts = self._source_table.own_rules.counts()
         return rules_for(self.options.rules, counts.most_common(1)[0][0] if counts else None)
 
     def rules_of(self, index: int) -> ScoringConfig:
         """Return the rules that judged one episode."""
-        return rules_for(self.options.rules, self.sources[index].own_rules)
+        return rules_for(self.options.rules, self._source_table.own_rules.at(index))
 
     def judged_by(self, rules: ScoringConfig) -> "Run":
         """Return the same episodes under these rules, judging them again only if need be."""
-        owns = {source.own_rules for source in self.sources}
+        owns = self._source_table.own_rules.counts()
         if all(rules_for(self.options.rules, own) == rules for own in owns):
             return self
-        return _scored(replace(self, options=replace(self.options, rules=rules)), quiet=False)
+        options = replace(self.options, rules=rules)
+        return _scored(replace(self, options=options), IndexTrust(options), quiet=False)
 
     def reloaded(self) -> "Run":
         """Return the run loaded again, with whatever has been written since."""
@@ -93,58 +94,39 @@ class Run:
         """Read one episode in full, and analyse it."""
         return analyse_episode(self.sources[index].read(), self.options, self.rules_of(index))
 
-    def only(self, rows: Sequence[int], skipped: Iterable[Skipped]) -> "Run":
+    def only(self, rows: Sequence[int] | Ints, skipped: Iterable[Skipped]) -> "Run":
         """Return a run of some of the episodes, with the problems that concern them."""
-        results = tuple(self.results[row] for row in rows)
-        sources = tuple(self.sources[row] for row in rows)
+        results, sources = self.table.only(rows), self._source_table.only(rows)
         return replace(self, results=results, sources=sources, skipped=tuple(skipped))
 
 
 def load_run(paths: Sequence[Path], options: LoadOptions, quiet: bool = False) -> Run:
     """Score everything beneath the paths. What cannot be read is skipped, with the reason."""
-    found = find_together(paths, options)
-    sources = tuple(
+    found, trust = find_together(paths, options), IndexTrust(options)
+    indexes = {item.path.resolve(): item for item in found if isinstance(item, IndexedRun)}
+    results, sources, unsettled = [], [], list[Source]()
+    for index in indexes.values():
+        settled, rows = trust.settled(index)
+        results.append(settled)
+        sources.append(index.sources.only(rows))
+        unsettled += index.sources.only(~rows)
+    unsettled += (item for item in found if isinstance(item, Source))
+    unsettled = [
         item if item.indexed and not options.reference else _with_log_options(item, options)
-        for item in found
-        if isinstance(item, Source)
-    )
+        for item in unsettled
+    ]
     skipped = tuple(item for item in found if isinstance(item, Skipped))
-    return _scored(Run(tuple(paths), (), sources, skipped, options), quiet)
+    rest = _scored(Run(tuple(paths), (), unsettled, skipped, options), trust, quiet)
+    return replace(
+        rest,
+        results=ResultTable.joined([*results, rest.table]),
+        sources=SourceTable.joined([*sources, SourceTable.of(rest.sources)]),
+    )
 
 
-def _scored(run: Run, quiet: bool) -> Run:
-    """Return a run with a result for each of its sources that can be read.
-
-    An index is believed, unless another scene or other rules were asked for, its mesh has changed,
-    an earlier SkyTwin wrote it, or a plugin that scores is new or has changed.
-    """
-    plugins = plugin_digests(*SCORING_GROUPS)
-    has_changed = cache(partial(IndexedScene.has_changed, scenes=run.options.scenes))
-    as_flown = run.options.keeps_scene_and_task
-
-    def usable(source: Source) -> IndexedEpisode | None:
-        own = source.own_rules
-        return source.indexed if as_flown and rules_for(run.options.rules, own) == own else None
-
-    def is_believed(source: Source) -> bool:
-        if (stored := usable(source)) is None:
-            return False
-        header = stored.header
-        is_current = header.format == FORMAT and plugins.items() <= header.plugins.items()
-        return is_current and not any(map(has_changed, stored.scenes))
-
-    # An index's header and a scene's name decide it for all their episodes.
-    believed: dict[tuple[int, str | None], bool] = {}
-    known: dict[str, Source] = {}
-    unique: dict[str, Source] = {}
-    for source in run.sources:
-        if stored := source.indexed:
-            if (key := (id(stored.header), stored.result.scene)) not in believed:
-                believed[key] = is_believed(source)
-            if believed[key]:
-                known[stored.result.path] = source
-                continue
-        unique[_identity(source)] = source
+def _scored(run: Run, trust: IndexTrust, quiet: bool) -> Run:
+    """Return a run with a result for each of its sources that can be read."""
+    unique = {_identity(source): source for source in run.sources}
     scored: list[tuple[Result, Source]] = []
     skipped = list(run.skipped)
     bar = progress(f"Scoring {len(unique):,} episodes", len(unique), quiet or len(unique) < 100)
@@ -152,9 +134,8 @@ def _scored(run: Run, quiet: bool) -> Run:
         for identity, source in unique.items():
             judge = partial(_cached_or_scored, identity, source, run, results)
             try:
-                if stored := usable(source):
-                    is_new_mesh = any(map(has_changed, stored.scenes))
-                    scored.append((_rescored(source.path, stored, judge, is_new_mesh), source))
+                if (stored := source.indexed) and trust.is_usable(stored.header):
+                    scored.append((trust.result_of(source.path, stored, judge), source))
                 else:
                     scored.append(_scored_without_index(source, judge))
             except SkyTwinError as error:
@@ -162,11 +143,10 @@ def _scored(run: Run, quiet: bool) -> Run:
             except OSError as error:
                 skipped.append(Skipped(source.path, f"{source.path}: {error.strerror}."))
             advance(1)
-    listed = (source.indexed.result for source in known.values() if source.indexed)
     return replace(
         run,
-        results=(*listed, *(result for result, _ in scored)),
-        sources=(*known.values(), *(source for _, source in scored)),
+        results=tuple(result for result, _ in scored),
+        sources=tuple(source for _, source in scored),
         skipped=tuple(skipped),
     )
 
@@ -181,20 +161,6 @@ def _with_log_options(source: Source, options: LoadOptions) -> Source:
 
 def _identity(source: Source) -> str:
     return f"{os.path.realpath(source.path)}#{source.name}"
-
-
-def _rescored(
-    path: Path, stored: IndexedEpisode, judge: Callable[[], CachedResult], is_new_mesh: bool
-) -> Result:
-    """Judge an episode of an outdated index afresh. Failing that, keep what still holds of it."""
-    with suppress(SkyTwinError, OSError):
-        if path.stat().st_size == stored.size_bytes and (fresh := judge()).scene_key:
-            return fresh.result
-    is_earlier = stored.header.format != FORMAT
-    if is_new_mesh and not is_earlier:
-        return without_collision_check(stored.result)
-    note = JUDGED_EARLIER if is_earlier else OTHER_PLUGINS
-    return replace(stored.result, notes=(*stored.result.notes, note))
 
 
 def _scored_without_index(

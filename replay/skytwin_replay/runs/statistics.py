@@ -44,9 +44,12 @@ class _TaskMeans(NamedTuple):
     @staticmethod
     def of(values: Floats, tasks: Ints | None) -> "_TaskMeans":
         known = np.isfinite(values)
-        labels = np.flatnonzero(known) if tasks is None else tasks[known]
-        _, rows, flights = np.unique(labels, return_inverse=True, return_counts=True)
-        return _TaskMeans(np.bincount(rows, values[known]) / flights, flights / flights.sum())
+        if tasks is None:
+            own = values[known].astype(np.float64, copy=False)
+            return _TaskMeans(own, np.full(len(own), 1 / max(len(own), 1)))
+        flights, sums = np.bincount(tasks[known]), np.bincount(tasks[known], values[known])
+        flights, sums = flights[flights > 0], sums[flights > 0]
+        return _TaskMeans(sums / flights, flights / flights.sum())
 
     @property
     def effective_count(self) -> float:
@@ -99,7 +102,7 @@ def weighted_mean_of(
     score: str,
     strata: Sequence[Floats],
     weights: Sequence[float],
-    tasks: Sequence[Ints] | None = None,
+    tasks: Sequence[Ints | None] | None = None,
 ) -> Mean:
     """Return a weighted mean of the strata's means. Its normal interval needs two tasks in each."""
     known = [values[np.isfinite(values)] for values in strata]

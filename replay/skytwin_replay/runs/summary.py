@@ -1,15 +1,16 @@
 """A run in numbers: the `summary` of the JSON that `score` writes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skytwin_core.utils.arrays import Floats, Ints
-from skytwin_replay.analysis.metrics import Scores
+from skytwin_core.utils.columns import Labels
 from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.result_table import ResultTable, Traits
 from skytwin_replay.episode.conventions.aerialdojo import family_of
 from skytwin_replay.episode.episode import Layer
 from skytwin_replay.runs.patterns import Pattern, patterns_of
@@ -17,8 +18,6 @@ from skytwin_replay.runs.statistics import Mean, mean_of, weighted_mean_of
 
 UNKNOWN = "unknown"
 """The group of the episodes whose task, split or scene is not known."""
-
-Columns = dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -88,26 +87,26 @@ class Summary:
 
 def summarise(results: Sequence[Result], patterns: Iterable[Pattern] | None = None) -> Summary:
     """Return the summary of some results. Give `patterns` if they have been found already."""
-    kept = counted(results)
-    searches = [result for result in kept if result.is_search]
-    verdicts = Counter(result.success for result in kept)
-    unfinished = sum(result.diagnosis is None for result in results)
-    on_maps = [result for result in searches if family_of(result.scene)]
+    table = ResultTable.of(results)
+    kept = counted(table)
+    searches = kept.having(lambda each: each.is_search)
+    verdicts = kept.traits.map(lambda each: each.success).counts()
+    unfinished = len(table.having(lambda each: each.cause is None))
+    on_maps = searches.only(searches.scene.where(family_of))
     return Summary(
         episodes=len(kept),
         passed=verdicts[True],
         failed=verdicts[False],
         unknown=verdicts[None],
         unfinished=unfinished,
-        references=len(results) - len(kept) - unfinished,
-        official_misleads=sum(map(official_misleads, kept)),
-        route=_means([result for result in kept if not result.is_search]),
+        references=len(table) - len(kept) - unfinished,
+        official_misleads=len(kept.having(lambda each: each.official_misleads)),
+        route=_means(kept.having(lambda each: not each.is_search)),
         search=_means(searches),
         paper_average={
-            task: _paper_average([on_maps[row] for row in rows])
-            for task, rows in _rows_by(result.task for result in on_maps).items()
+            task: _paper_average(own) for task, own in _by(on_maps, _tasks(on_maps)).items()
         },
-        failures=_failures([result for result in kept if result.success is False]),
+        failures=_failures(kept.having(lambda each: each.has_failed)),
         patterns=patterns_of(kept) if patterns is None else tuple(patterns),
     )
 
@@ -117,13 +116,14 @@ def summarise_variant(name: str, results: Sequence[Result], whole: Summary) -> S
     return summarise(results, (pattern for pattern in whole.patterns if pattern.variant == name))
 
 
-def counted(results: Sequence[Result]) -> list[Result]:
+def counted(results: Sequence[Result]) -> ResultTable:
     """Return the results that count: those of flights that have ended.
 
     Recordings of a reference count only where there is nothing else.
     """
-    all_references = all(result.is_reference for result in results)
-    return [r for r in results if r.diagnosis and (all_references or not r.is_reference)]
+    table = ResultTable.of(results)
+    all_references = table.traits.where(lambda each: each.is_reference).all()
+    return table.having(lambda each: each.cause and (all_references or not each.is_reference))
 
 
 def worst_first(result: Result) -> tuple[int, bool, float]:
@@ -135,8 +135,7 @@ def worst_first(result: Result) -> tuple[int, bool, float]:
 
 def official_misleads(result: Result) -> bool:
     """Return whether a result's official scores give a wrong idea of the flight."""
-    findings = result.diagnosis.findings if result.diagnosis else ()
-    return any(finding.kind == "official_misleads" for finding in findings)
+    return Traits.of(result).official_misleads
 
 
 def cause_of(result: Result) -> str:
@@ -145,8 +144,7 @@ def cause_of(result: Result) -> str:
 
 def is_undecided(result: Result) -> bool:
     """Return whether a log with no task lacks what would show if it had a fault."""
-    has_no_score = result.success is None and not result.is_scored
-    return has_no_score and cause_of(result) in ("ended_in_air", "unknown")
+    return Traits.of(result).is_undecided
 
 
 def verdict_of(result: Result) -> str:
@@ -158,69 +156,46 @@ def layer_of(result: Result) -> Layer | None:
     return result.diagnosis.layer if result.diagnosis else None
 
 
-def stage_of(result: Result) -> str | None:
-    """Return the name of the stage in which the cause began."""
-    at = result.diagnosis.stage if result.diagnosis else None
-    return next((stage.name for stage in result.stages if stage.id == at), None)
+def _tasks(results: ResultTable) -> Labels[str | None]:
+    return results.traits.map(lambda each: each.task)
 
 
-def columns_of(rows: Sequence[Scores]) -> Columns:
-    """Return an array for each score, with NaN where it is unknown."""
-    names = dict.fromkeys(name for shape in dict.fromkeys(map(tuple, rows)) for name in shape)
-    return {name: np.array([row.get(name) for row in rows], dtype=np.float64) for name in names}
+def _by(results: ResultTable, labels: Labels[str | None]) -> dict[str, ResultTable]:
+    rows = labels.map(lambda label: label or UNKNOWN).rows()
+    return {label: results.only(rows[label]) for label in sorted(rows)}
 
 
-def _metric_columns(results: Sequence[Result]) -> Columns:
-    success = np.array([result.success for result in results], dtype=np.float64)
-    return {"success": success} | columns_of([result.metrics for result in results])
+def _values(results: ResultTable, name: str) -> Floats:
+    return results.success if name == "success" else results.score(name)
 
 
-def task_numbers(results: Sequence[Result]) -> Ints:
-    """Return a number for each result, which is the same for flights of one task."""
-    first_rows: dict[str, int] = {}
-    return np.array([first_rows.setdefault(r.key, row) for row, r in enumerate(results)])
-
-
-def _rows_by(labels: Iterable[str | None]) -> dict[str, Ints]:
-    rows = defaultdict(list)
-    for row, label in enumerate(labels):
-        rows[label or UNKNOWN].append(row)
-    return {label: np.array(rows[label]) for label in sorted(rows)}
-
-
-def _means(results: Sequence[Result]) -> Means | None:
+def _means(results: ResultTable) -> Means | None:
     if not results:
         return None
-    metrics, tasks = _metric_columns(results), task_numbers(results)
-    official = columns_of([result.official or {} for result in results])
+    metrics, official = ["success", *results.score_names()], results.score_names("official")
 
-    def group(rows: Ints) -> GroupSummary:
-        success, own = metrics["success"][rows], tasks[rows]
-        passed, failed = int(np.sum(success == 1)), int(np.sum(success == 0))
+    def group(own: ResultTable) -> GroupSummary:
+        verdicts, tasks = own.traits.map(lambda each: each.success).counts(), own.tasks()
         return GroupSummary(
-            episodes=len(rows),
-            passed=passed,
-            failed=failed,
-            unknown=len(rows) - passed - failed,
-            metrics={
-                name: _metric_mean(name, [v[rows]], [1], [own]) for name, v in metrics.items()
-            },
-            official={name: mean_of(name, values[rows], own) for name, values in official.items()},
+            episodes=len(own),
+            passed=verdicts[True],
+            failed=verdicts[False],
+            unknown=verdicts[None],
+            metrics={n: _metric_mean(n, [_values(own, n)], [1], [tasks]) for n in metrics},
+            official={n: mean_of(n, own.score(n, "official"), tasks) for n in official},
         )
 
-    def groups(labels: Iterable[str | None]) -> dict[str, GroupSummary]:
-        return {label: group(rows) for label, rows in _rows_by(labels).items()}
+    overall = group(results)
 
-    return Means(
-        overall=group(np.arange(len(results))),
-        by_task=groups(result.task for result in results),
-        by_split=groups(result.split for result in results),
-        by_scene=groups(result.scene for result in results),
-    )
+    def groups(labels: Labels[str | None]) -> dict[str, GroupSummary]:
+        found = _by(results, labels)
+        return {name: group(own) if len(found) > 1 else overall for name, own in found.items()}
+
+    return Means(overall, groups(_tasks(results)), groups(results.split), groups(results.scene))
 
 
 def _metric_mean(
-    name: str, strata: Sequence[Floats], weights: Sequence[float], tasks: Sequence[Ints]
+    name: str, strata: Sequence[Floats], weights: Sequence[float], tasks: Sequence[Ints | None]
 ) -> Mean:
     if len(strata) == 1:
         mean = mean_of(name, strata[0], tasks[0])
@@ -235,45 +210,47 @@ def _metric_mean(
     return replace(mean, mean=None, interval=None, bounds=(least, most))
 
 
-def _paper_average(results: Sequence[Result]) -> PaperAverage:
-    columns, rows_of_map = _metric_columns(results), _rows_by(r.scene for r in results)
-    tasks, families = task_numbers(results), defaultdict(list)
-    for name in rows_of_map:
+def _paper_average(results: ResultTable) -> PaperAverage:
+    scores, by_map = ["success", *results.score_names()], _by(results, results.scene)
+    tasks, families = (
+        {name: own.tasks() for name, own in by_map.items()},
+        defaultdict(list),
+    )
+    for name in by_map:
         families[family_of(name) or UNKNOWN].append(name)
 
     def average(*groups: list[str]) -> dict[str, Mean]:
-        rows = [rows_of_map[name] for maps in groups for name in maps]
+        names = [name for maps in groups for name in maps]
         weights = [1 / len(maps) / len(groups) for maps in groups for _ in maps]
-        own = [tasks[of_map] for of_map in rows]
+        own = [tasks[name] for name in names]
         return {
-            score: _metric_mean(score, [values[of_map] for of_map in rows], weights, own)
-            for score, values in columns.items()
+            score: _metric_mean(score, [_values(by_map[n], score) for n in names], weights, own)
+            for score in scores
         }
 
     return PaperAverage(
         overall=average(*families.values()),
         by_family={family: average(maps) for family, maps in families.items()},
-        by_map={name: average([name]) for name in rows_of_map},
+        by_map={name: average([name]) for name in by_map},
     )
 
 
-def _failures(failed: Sequence[Result]) -> Failures:
-    def causes_by(label: Callable[[Result], str | None]) -> dict[str, dict[str, int]]:
-        causes: dict[str, Counter[str]] = defaultdict(Counter)
-        for result in failed:
-            if group := label(result):
-                causes[group][cause_of(result)] += 1
+def _failures(failed: ResultTable) -> Failures:
+    traits, cause = failed.traits, failed.traits.map(lambda each: each.cause or UNKNOWN)
+
+    def causes_by(labels: Labels[str | None]) -> dict[str, dict[str, int]]:
+        causes = {group: cause[rows].counts() for group, rows in labels.rows().items() if group}
         ranked = sorted(causes, key=lambda group: (-causes[group].total(), group))
-        return {group: _commonest_first(causes[group]) for group in ranked}
+        return {group: commonest_first(causes[group]) for group in ranked}
 
     return Failures(
-        by_cause=_commonest_first(Counter(map(cause_of, failed))),
-        by_task=causes_by(lambda result: result.task or UNKNOWN),
-        by_stage=causes_by(stage_of),
-        by_split=causes_by(lambda result: result.split or UNKNOWN),
-        by_layer=causes_by(lambda result: layer_of(result) or UNKNOWN),
+        by_cause=commonest_first(cause.counts()),
+        by_task=causes_by(traits.map(lambda each: each.task or UNKNOWN)),
+        by_stage=causes_by(traits.map(lambda each: each.stage)),
+        by_split=causes_by(failed.split.map(lambda split: split or UNKNOWN)),
+        by_layer=causes_by(traits.map(lambda each: each.layer or UNKNOWN)),
     )
 
 
-def _commonest_first(counts: Counter[str]) -> dict[str, int]:
+def commonest_first(counts: Counter[str]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

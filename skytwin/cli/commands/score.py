@@ -65,7 +65,7 @@ def score(
         run, *earlier = inputs.open_runs(groups, chosen, **flags)
         gated = gates.check_variants(run, earlier[0] if earlier else None, pool)
     with collection_paused():
-        summary = summarise(run.results)
+        summary = summarise(run.table)
     if json:
         content = {
             "format": FORMAT,
@@ -92,7 +92,7 @@ def summaries_of(run: "Run", summary: "Summary") -> dict[str, Any]:
     from skytwin_replay.runs.summary import summarise_variant
 
     named = ((name, own) for name, own in split_by_variant(run).items() if name)
-    each = {name: plain(summarise_variant(name, own.results, summary)) for name, own in named}
+    each = {name: plain(summarise_variant(name, own.table, summary)) for name, own in named}
     return {"summary": plain(summary)} | ({"by_variant": each} if each else {})
 
 
@@ -125,4 +125,4 @@ def _print_papers(run: "Run", paper: str | None, as_markdown: bool, as_latex: bo
         return
     paper_tables.print_table(page, tables[0])
     if paper == "huge-bench":
-        print_misleading(page, [result for result in run.results if not result.is_search])
+        print_misleading(page, run.table.having(lambda each: not each.is_search))

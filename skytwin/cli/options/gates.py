@@ -113,7 +113,7 @@ class Gating:
         baseline: "Run | None" = None,
     ) -> GatedRun:
         from skytwin_replay.runs.gates.check import check_run
-        from skytwin_replay.runs.run import JUDGED_EARLIER
+        from skytwin_replay.runs.index_trust import JUDGED_EARLIER
 
         earlier, unread = (baseline.results, baseline.skipped) if baseline else ((), ())
         if outdated := sum(JUDGED_EARLIER in result.notes for result in earlier):

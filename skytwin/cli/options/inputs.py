@@ -1,7 +1,7 @@
 """The options that name episodes and their surroundings, shared by several commands."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from inspect import Parameter, Signature, signature
@@ -172,16 +172,19 @@ def report_problems(run: "Run", *, after_summary: bool = False) -> None:
     from skytwin_replay.analysis.collisions.reasons import as_note
     from skytwin_replay.runs.summary import counted
 
-    whys = {r.why_unchecked for r in counted(run.results) if r.started} if after_summary else set()
-    told = {as_note(why) for why in whys if why}
-    notes: defaultdict[str, list[str]] = defaultdict(list)
-    for result in run.results:
-        for note in result.notes:
-            if note not in told:
-                notes[note].append(result.name)
+    summarised = counted(run.table).traits.counts() if after_summary else ()
+    told = {
+        as_note(each.why_unchecked) for each in summarised if each.why_unchecked and each.started
+    }
+    counts: Counter[str] = Counter()
+    names: dict[str, str] = {}
+    for notes, rows in run.table.traits.map(lambda each: each.notes).rows().items():
+        for note in (note for note in notes if note not in told):
+            counts[note] += len(rows)
+            names[note] = run.table.name[rows[0]]
     lines = [
-        f"Note ({names[0] if len(names) == 1 else f'{len(names)} episodes'}): {note}"
-        for note, names in sorted(notes.items(), key=lambda item: -len(item[1]))
+        f"Note ({names[note] if n == 1 else f'{n} episodes'}): {note}"
+        for note, n in counts.most_common()
     ]
     skipped = [f"Skipped: {line}" for line in skipped_lines(run.skipped)]
     for line in _capped(lines, _IN_THE_JSON) + skipped:

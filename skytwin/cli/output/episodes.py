@@ -1,7 +1,6 @@
 """Prints a run's episodes: the worst few in sentences, and the list of them as a table."""
 
-from collections.abc import Mapping, Sequence
-from heapq import nsmallest
+from collections.abc import Mapping
 from itertools import groupby
 from operator import itemgetter
 
@@ -21,23 +20,24 @@ from skytwin_replay.analysis.metrics.definition import Metric
 from skytwin_replay.analysis.metrics.registry import metric_named, shown_in
 from skytwin_replay.analysis.places import the
 from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.result_table import ResultTable
 from skytwin_replay.analysis.verdict import Diagnosis
-from skytwin_replay.runs.summary import verdict_of, worst_first
+from skytwin_replay.runs.summary import verdict_of
 
 _YES_OR_NO = {True: "yes", False: "no", None: NOT_KNOWN}
 _MOST_PRINTED = 3
 _INDENT = 2
 
 
-def print_worst(page: Page, results: Sequence[Result]) -> None:
+def print_worst(page: Page, results: ResultTable) -> None:
     """Tell the worst few failures, each with its verdict, place and story."""
-    failed = [result for result in results if result.success is False]
+    failed = results.having(lambda each: each.has_failed)
     if not failed:
         return
     some = f"The worst {_MOST_PRINTED} of {len(failed):,} failures"
     page.heading(some if len(failed) > _MOST_PRINTED else "What went wrong")
     names = EpisodeNames(results)
-    for index, result in enumerate(nsmallest(_MOST_PRINTED, failed, key=worst_first)):
+    for index, result in enumerate(failed.worst(_MOST_PRINTED)):
         if index:
             page.say("")
         _print_episode(page, result, names.alone(result.name, result.path))
@@ -87,15 +87,14 @@ def _print_labelled(page: Page, label: str, text: str) -> None:
     page.say(f"{label:<9}{text}", hang=9, indent=_INDENT)
 
 
-def print_lists(page: Page, results: Sequence[Result]) -> None:
+def print_lists(page: Page, results: ResultTable) -> None:
     """List the worst routes and the worst searches, with their main scores."""
-    routes, searches = ([r for r in results if r.is_search is search] for search in (False, True))
-    _print_list(page, "Routes", routes)
-    _print_list(page, "Searches", searches)
+    _print_list(page, "Routes", results.having(lambda each: not each.is_search))
+    _print_list(page, "Searches", results.having(lambda each: each.is_search))
 
 
-def _listed_metrics(results: Sequence[Result]) -> list[Metric]:
-    return shown_in("list", (name for result in results for name in result.metrics))
+def _listed_metrics(results: ResultTable) -> list[Metric]:
+    return shown_in("list", results.score_names())
 
 
 def _legend(metrics: Mapping[str, Metric]) -> list[str]:
@@ -103,11 +102,11 @@ def _legend(metrics: Mapping[str, Metric]) -> list[str]:
     return [f"{name}: {m.meaning[:1].lower()}{m.meaning[1:]}." for name, m in metrics.items()]
 
 
-def _print_list(page: Page, heading: str, results: Sequence[Result]) -> None:
+def _print_list(page: Page, heading: str, results: ResultTable) -> None:
     if not results:
         return
     page.heading(f"{heading}, worst first")
-    names, worst = EpisodeNames(results), nsmallest(MOST_ROWS, results, key=worst_first)
+    names, worst = EpisodeNames(results), results.worst(MOST_ROWS)
     metrics = _listed_metrics(results)
     if not page.is_wide:  # There is room for only the first score that is a number.
         metrics = [m for m in metrics if m.is_rate] + [m for m in metrics if not m.is_rate][:1]
@@ -120,7 +119,7 @@ def _print_list(page: Page, heading: str, results: Sequence[Result]) -> None:
     page.say(" ".join([*_legend(columns), "step: where the cause began."]), "dim")
 
 
-def print_without_task(page: Page, results: Sequence[Result]) -> None:
+def print_without_task(page: Page, results: ResultTable) -> None:
     """List the episodes that have no task, such as flight logs, with verdicts for scores."""
     if not results:
         return
@@ -134,7 +133,7 @@ def print_without_task(page: Page, results: Sequence[Result]) -> None:
             *(score_cell(result, name) for name in metrics),
             verdict_of(result),
         ]
-        for result in nsmallest(MOST_ROWS, results, key=worst_first)
+        for result in results.worst(MOST_ROWS)
     ]
     last = 2 + len(metrics)
     page.table(["", "episode", *metrics, "verdict"], rows, words=(0, 1, last), folds=last)

@@ -1,25 +1,26 @@
 """Episodes' names, lengthened only as far as it takes to tell them apart."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
 from skytwin.cli.output.console import task_label
 from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.result_table import ResultTable
 
 
 class EpisodeNames:
     """Gives each episode of a run the shortest name that tells it from the others."""
 
     def __init__(self, results: Sequence[Result]) -> None:
-        self._by_name: dict[str, list[Result]] = defaultdict(list)
-        for result in results:
-            self._by_name[result.name].append(result)
+        self._results = ResultTable.of(results)
+
+    def _named(self, name: str) -> ResultTable:
+        return self._results.only(self._results.name == name)
 
     def beside_its_task(self, result: Result) -> str:
         """Return a name for a table with a task column, adding folders where names repeat."""
-        alike = (r for r in self._by_name[result.name] if _task(r) == _task(result))
+        alike = (r for r in self._named(result.name) if _task(r) == _task(result))
         paths = [Path(path).absolute().parts for path in {each.path for each in alike}]
         if len(paths) == 1:
             return result.name
@@ -28,7 +29,7 @@ class EpisodeNames:
 
     def alone(self, name: str, path: str) -> str:
         """Return a name for a sentence, adding the task too where names repeat."""
-        namesakes = self._by_name[name]
+        namesakes = self._named(name)
         result = next((each for each in namesakes if each.path == path), None)
         if result is None or len(namesakes) == 1:
             return name

@@ -8,11 +8,11 @@ import numpy as np
 
 from skytwin.cli.output.console import NOT_KNOWN
 from skytwin_core.utils.arrays import Floats
+from skytwin_core.utils.columns import Labels
 from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.conventions.aerialdojo import BUDGETS, family_of
 from skytwin_replay.runs.statistics import Range, mean_of, weighted_mean_of
-from skytwin_replay.runs.summary import task_numbers
 
 Rows = Iterator[tuple[tuple[str, str], list[str]]]
 """Each row's section and label, and then its cells."""
@@ -176,7 +176,8 @@ def _interval(
 ) -> Range | None:
     """Return the 95 % interval of a weighted mean. Flights of one task count as one."""
     known = np.isfinite(values)
-    values, weights, tasks = values[known], weights[known], task_numbers(results)[known]
+    values, weights = values[known], weights[known]
+    tasks = Labels.of(result.key for result in results).codes[known]
     strata = [weights == weight for weight in np.unique(weights)]
     if len(strata) < 2:
         return mean_of(name, values, tasks).interval

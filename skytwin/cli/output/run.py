@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from rich.console import Console
 
 from skytwin.cli.output.console import NOT_KNOWN, Page, Row, cause_label, commonest
@@ -13,7 +14,7 @@ from skytwin.cli.output.means import print_means, print_paper_average, print_var
 from skytwin_core.utils.text import count
 from skytwin_replay.analysis.collisions.reasons import as_note
 from skytwin_replay.analysis.diagnosis.events import SURVIVED
-from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.result_table import ResultTable, Traits
 from skytwin_replay.runs.comparison.variants import split_by_variant
 from skytwin_replay.runs.patterns import Pattern
 from skytwin_replay.runs.run import Run
@@ -23,10 +24,8 @@ from skytwin_replay.runs.summary import (
     GroupSummary,
     Means,
     Summary,
-    cause_of,
+    commonest_first,
     counted,
-    layer_of,
-    official_misleads,
     summarise_variant,
 )
 
@@ -50,8 +49,8 @@ def print_run(
     pool: bool = False,
 ) -> None:
     """Print the patterns, the counts, the worst episodes and the means. `full` adds the rest."""
-    page, kept = Page(console), counted(run.results)
-    tasked = list(filter(_has_task, kept))
+    page, kept = Page(console), counted(run.table)
+    tasked = kept.having(lambda each: each.has_task)
     page.heading(f"{run.name}: {count(summary.episodes, 'episode')}")
     _print_left_out(page, summary)
     _print_patterns(page, summary.patterns, full)
@@ -60,7 +59,7 @@ def print_run(
     else:
         _print_counts(page, summary, kept)
         print_worst(page, tasked)
-    print_without_task(page, [result for result in kept if not _has_task(result)])
+    print_without_task(page, kept.having(lambda each: not each.has_task))
     if full:
         print_lists(page, tasked)
     variants = split_by_variant(run)
@@ -81,8 +80,8 @@ def print_run(
         )
 
 
-def _has_task(result: Result) -> bool:
-    return result.is_scored or result.task is not None
+def _is_route(traits: Traits) -> bool:
+    return traits.has_task and not traits.is_search
 
 
 def _print_left_out(page: Page, summary: Summary) -> None:
@@ -92,9 +91,10 @@ def _print_left_out(page: Page, summary: Summary) -> None:
         page.say(f"Left out: {count(summary.references, 'recording')} of a reference route.")
 
 
-def _print_unchecked(page: Page, results: Sequence[Result]) -> None:
+def _print_unchecked(page: Page, results: ResultTable) -> None:
     """Print each reason that collisions were not checked, commonest first."""
-    reasons = Counter(r.why_unchecked for r in results if r.why_unchecked and r.started)
+    unchecked = results.having(lambda each: each.why_unchecked and each.started)
+    reasons = unchecked.traits.map(lambda each: str(each.why_unchecked)).counts()
     if reasons and len(results) == 1:
         page.say("")
         page.say(as_note(*reasons))
@@ -116,7 +116,7 @@ def _print_patterns(page: Page, patterns: Sequence[Pattern], full: bool) -> None
         page.say(f"… and {more:,} more, which --full lists.", "dim")
 
 
-def _print_counts(page: Page, summary: Summary, results: Sequence[Result]) -> None:
+def _print_counts(page: Page, summary: Summary, results: ResultTable) -> None:
     """Print how many passed, failed and did their task, and then the causes."""
     counts = [f"✓ {summary.passed:,} passed", f"✕ {summary.failed:,} failed"]
     if summary.unknown:
@@ -129,38 +129,36 @@ def _print_counts(page: Page, summary: Summary, results: Sequence[Result]) -> No
     page.table(["cause", "failed", "share"], rows)
 
 
-def _tasks_done(results: Sequence[Result]) -> str:
+def _tasks_done(results: ResultTable) -> str:
     """Return how many of the routes had their task done, or nothing if that is never known."""
-    routes = (result for result in results if not result.is_search and _has_task(result))
-    done = Counter(result.metrics.get("task_done") for result in routes)
-    if done.total() == done[None]:
+    done = results.having(_is_route).score("task_done")
+    if (unknown := int(np.isnan(done).sum())) == len(done):
         return ""
-    of = count(done.total(), "route") if done.total() < len(results) else f"{done.total():,}"
-    unknown = f" ({done[None]:,} not known)" if done[None] else ""
-    return f"{done[True]:,} of {of}{unknown}"
+    of = count(len(done), "route") if len(done) < len(results) else f"{len(done):,}"
+    return f"{np.sum(done == 1):,} of {of}" + (f" ({unknown:,} not known)" if unknown else "")
 
 
-def _causes(results: Sequence[Result]) -> dict[str, int]:
+def _causes(results: ResultTable) -> dict[str, int]:
     """Count the failures by cause, commonest first, naming any layer but the policy."""
-    failed = (result for result in results if result.success is False)
-    causes = Counter(cause_label(cause_of(result), layer_of(result)) for result in failed)
-    return dict(sorted(causes.items(), key=lambda item: (-item[1], item[0])))
+    failed = results.having(lambda each: each.has_failed).traits
+    return commonest_first(failed.map(lambda t: cause_label(t.cause or UNKNOWN, t.layer)).counts())
 
 
-def _print_survived(page: Page, results: Sequence[Result]) -> None:
-    findings = (finding for r in results if r.diagnosis for finding in r.diagnosis.findings)
-    kinds = Counter(finding.kind for finding in findings if finding.kind in SURVIVED)
+def _print_survived(page: Page, results: ResultTable) -> None:
+    kinds: Counter[str] = Counter()
+    for findings, episodes in results.traits.map(lambda each: each.findings).counts().items():
+        for kind in filter(SURVIVED.__contains__, findings):
+            kinds[kind] += episodes
     if kinds:
         listed = ", ".join(f"{kind} in {count(n, 'episode')}" for kind, n in kinds.most_common())
         page.say(f"Along the way: {listed}. --json says when.", "yellow")
-    found = (result.diagnosis.findings for result in results if result.diagnosis)
-    if through := sum(any(f.kind == "through_splats" for f in each) for each in found):
+    if through := len(results.having(lambda each: "through_splats" in each.findings)):
         said = f"{count(through, 'episode')} flew through splats that have no mesh"
         page.say(f"{said}, so a collision may have been missed. --json says where.", "yellow")
 
 
 def _print_all_means(page: Page, run: Run, summary: Summary, full: bool) -> None:
-    if summary.route and any(_has_task(r) and not r.is_search for r in run.results):
+    if summary.route and run.table.having(_is_route):
         _print_route_means(page, summary.route, full)
     _print_search_means(page, summary, run.rules.goal_radius_m, full)
 
@@ -169,9 +167,7 @@ def _print_means_by_variant(
     page: Page, variants: Mapping[str, Run], whole: Summary, full: bool
 ) -> None:
     """Print a row for each variant, or in full all the tables of each."""
-    summaries = {
-        name: summarise_variant(name, own.results, whole) for name, own in variants.items()
-    }
+    summaries = {name: summarise_variant(name, own.table, whole) for name, own in variants.items()}
     if full:
         for name, summary in summaries.items():
             page.heading(f"The variant {name}: {count(summary.episodes, 'episode')}")
@@ -220,12 +216,13 @@ def _overall(means: Means) -> Means:
     return replace(means, by_task={}, by_split={})
 
 
-def print_misleading(page: Page, results: Sequence[Result], with_reasons: bool = True) -> None:
+def print_misleading(page: Page, results: ResultTable, with_reasons: bool = True) -> None:
     """Say how many episodes the official scores mislead for, and how many for each reason."""
-    misled = list(filter(official_misleads, results))
+    misled = results.having(lambda each: each.official_misleads)
     if not misled:
         return
-    findings = (finding for r in misled if r.diagnosis for finding in r.diagnosis.findings)
+    told = misled if with_reasons else ()
+    findings = (finding for r in told if r.diagnosis for finding in r.diagnosis.findings)
     ways = Counter(
         _FIGURES.sub(r"\1:", finding.text)
         for finding in findings
@@ -234,11 +231,11 @@ def print_misleading(page: Page, results: Sequence[Result], with_reasons: bool =
     of = f"{len(misled):,} of {count(len(results), 'episode')}"
     advice = "They are a benchmark's own, for publishing. Judge by the metrics."
     page.say(f"Official scores mislead for {of}. {advice}", "yellow")
-    for way, n in ways.most_common() if with_reasons else ():
+    for way, n in ways.most_common():
         page.say(f"{n:>6,}  {way}", hang=8)
 
 
-def _print_breakdowns(page: Page, summary: Summary, results: Sequence[Result]) -> None:
+def _print_breakdowns(page: Page, summary: Summary, results: ResultTable) -> None:
     """Print the failures by task, stage, split and layer."""
     failures = summary.failures
     if summary.episodes == 1:
@@ -247,7 +244,8 @@ def _print_breakdowns(page: Page, summary: Summary, results: Sequence[Result]) -
     if failures.by_layer.keys() - {"policy", UNKNOWN}:
         groupings["layer"] = failures.by_layer
     # A run of one task, or of one split, would only repeat the table above.
-    kinds = {"task": len({r.task for r in results}), "split": len({r.split for r in results})}
+    tasks = results.traits.map(lambda each: each.task)
+    kinds = {"task": len(tasks.counts()), "split": len(results.split.counts())}
     for label, groups in groupings.items():
         if groups and kinds.get(label) != 1:
             page.say("")
@@ -261,8 +259,8 @@ def _print_variants(page: Page, variants: Mapping[str, Run]) -> None:
         return
     rows = []
     for name, variant in variants.items():
-        own = counted(variant.results)
-        passed = f"{sum(result.success is True for result in own):,} of {len(own):,}"
+        own = counted(variant.table)
+        passed = f"{len(own.having(lambda each: each.success)):,} of {len(own):,}"
         rows.append([name, passed, _tasks_done(own) or NOT_KNOWN, commonest(_causes(own))])
     page.heading(f"This run has {len(rows):,} variants. For one alone, give its episodes.")
     page.table(["variant", "passed", "task done", "commonest causes"], rows, words=(0, 3), folds=3)

@@ -1,9 +1,12 @@
 """An index that is unfinished, damaged, or from elsewhere."""
 
+import copy
 import json
+import pickle
 import re
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,15 +16,24 @@ from typer.testing import CliRunner
 import skytwin
 from skytwin.cli.main import app
 from skytwin.export import report
+from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.mcap.reader import IncrementalReader
 from skytwin_replay.episode.scene_resolver import SceneResolver
-from skytwin_replay.readers.index.file import read_header, read_rows, write_index
+from skytwin_replay.readers.index import file as index_file
+from skytwin_replay.readers.index.file import IndexRow, read_header, write_index
+from skytwin_replay.readers.index.opened import OpenIndex
+from skytwin_replay.readers.index.parsed import parse_index
 from skytwin_replay.runs.discover import files_under
 from skytwin_replay.runs.index_reader import unlisted
+from skytwin_replay.runs.summary import summarise
 from skytwin_scene.load import open_scene
+from skytwin_viewer.app import panels
+from skytwin_viewer.app.state import ViewState
+from skytwin_viewer.model.catalog import Catalog
 from tests.conftest import ROOT
 from tests.eval.suites.suites import opened, rows_of
 from tests.support.commands import skytwin as command
+from tests.support.made_results import varied_results
 
 
 @pytest.fixture
@@ -67,21 +79,89 @@ def test_an_odd_index_is_named_and_none_of_it_is_believed(run, cells, header):
     assert found.skipped[0].reason.startswith(f"{index}: ")
 
 
-def write_rows(index, numbers, instruction="Land.", **header):
-    """An index of a run of 2,000 episodes, as `eval` writes it."""
-    stored = ROOT / "tests/stored/run-v2/run/results.parquet"
-    (row,), old = read_rows(stored), read_header(stored)[0]
-    result = replace(row.result, instruction=instruction)
+STORED = ROOT / "tests/stored/run-v2/run/results.parquet"
+
+
+def write_results(index, results, **header):
+    """An index of a run of 2,000 episodes, as `eval` writes it but with 500 rows in a group."""
     rows = (
-        replace(row, number=n, file=f"episodes/{n}.mcap", result=replace(result, name=str(n)))
-        for n in numbers
+        IndexRow(n, f"episodes/{name}.mcap", 0, "flown" if result else "hung", 1, 9, None, result)
+        for n, (name, result) in enumerate(results)
     )
-    write_index(index, replace(old, planned=2000, **header), rows)
+    with mock.patch.object(index_file, "_ROWS_IN_A_GROUP", 500):
+        write_index(index, replace(read_header(STORED)[0], planned=2000, **header), rows)
+
+
+def write_rows(index, numbers, instruction="Land.", **header):
+    result = replace(parse_index(STORED).results[0], instruction=instruction)
+    write_results(index, ((n, replace(result, name=str(n))) for n in numbers), **header)
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The file of each row whose result is parsed."""
+    files, parse = [], OpenIndex.result_of
+    monkeypatch.setattr(OpenIndex, "result_of", lambda *a: files.append(a[1]) or parse(*a))
+    return files
+
+
+@pytest.fixture
+def varied(tmp_path):
+    """The results in an index, of which every seventh row has none, as a run gives them."""
+    results = varied_results(600)
+    rows = ((result.name, result if n % 7 else None) for n, result in enumerate(results))
+    write_results(tmp_path / "results.parquet", rows, policy="mine")
+    return [
+        replace(result, path=f"{tmp_path}/episodes/{result.name}.mcap", policy="mine")
+        for n, result in enumerate(results)
+        if n % 7
+    ]
+
+
+def test_a_summary_and_a_list_parse_only_the_results_that_they_tell(tmp_path, varied, parsed):
+    run = opened(tmp_path)
+    assert summarise(run.results) == summarise(varied)
+    assert (
+        varied[0].name in panels.slow_panels(ViewState(Catalog([run]).snapshot), None)["episodes"]
+    )
+    assert (len(skytwin.score(tmp_path)), len(run.skipped), parsed) == (len(varied), 87, [])
+    assert run.results[-1] == varied[-1]
+    assert len(parsed) == 1
+    assert run.results == varied
+    assert len(parsed) == len(varied)
+
+
+def test_an_index_that_another_program_rewrote_is_read_from_its_results(tmp_path, varied):
+    table = pq.read_table(index := tmp_path / "results.parquet")
+    rows = table.to_pylist()
+    rows[1]["result"] = json.dumps(json.loads(rows[1]["result"]) | {"scene": "elsewhere"})
+    pq.write_table(pa.Table.from_pylist(rows, table.schema), index)
+    expected = [replace(varied[0], scene="elsewhere"), *varied[1:]]
+    assert summarise(opened(tmp_path).results) == summarise(expected)
+    assert opened(tmp_path).results == expected
+
+
+def test_a_bad_row_is_named(tmp_path):
+    write_rows(index := tmp_path / "results.parquet", [41, 42])
+    rewrite(index, lambda row: {"result": row["result"].replace('"wrong_target"', "3")})
+    assert "episodes/41.mcap: `diagnosis.cause` is not valid" in opened(tmp_path).skipped[0].reason
+
+
+@pytest.mark.parametrize(
+    "use",
+    [lambda r: r, copy.copy, replace, lambda r: pickle.loads(pickle.dumps(r)), asdict, repr],
+)
+def test_a_result_that_is_yet_to_be_parsed_behaves_as_any_other(tmp_path, use):
+    write_rows(tmp_path / "results.parquet", range(2))
+    expected, (first, second) = opened(tmp_path).results, skytwin.score(tmp_path)
+    assert (use(first), use(expected[1])) == (use(expected[0]), use(second))
+    assert type(first) is type(second) is Result
 
 
 def test_a_growing_index_is_parsed_only_where_it_is_new(tmp_path):
     write_rows(index := tmp_path / "results.parquet", range(600))
     before = opened(tmp_path)
+    assert len(list(before.results)) == 600
     write_rows(index, range(700))
     after = before.reloaded()
     assert after.results == opened(tmp_path).results

@@ -17,7 +17,8 @@ import skytwin_replay.analysis
 from skytwin_replay.analysis.causes import CAUSES
 from skytwin_replay.analysis.diagnosis.plugin_rules import meaning_of
 from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.index.file import FORMAT, IndexHeader, IndexRow, read_rows, write_index
+from skytwin_replay.readers.index.file import FORMAT, IndexHeader, IndexRow, write_index
+from skytwin_replay.readers.index.parsed import parse_index
 from skytwin_replay.runs.statistics import mean_of
 from skytwin_replay.runs.summary import summarise
 from skytwin_viewer.model.episode.scores import score_table
@@ -163,10 +164,10 @@ RULE = DiagnosisRule(lambda flight, diagnosis: {PARKED}, Cause('parked', 'Brakes
     assert pq.read_table(path)["lowest_m"].to_pylist() == [10, 10, 20]
 
     install_plugin("")
-    stored = list(read_rows(path))
-    results = [row.result for row in stored]
-    assert (stored[0].seed, results[2].diagnosis.cause, meaning_of("parked")) == (7, "parked", "")
+    results, seeds = parse_index(path).results, pq.read_table(path)["seed"].to_pylist()
+    assert (seeds[0], results[2].diagnosis.cause, meaning_of("parked")) == (7, "parked", "")
     assert summarise(results).route.overall.metrics["lowest_m"].mean == pytest.approx(40 / 3)
+    assert results.score("seed").tolist() == [result.metrics["seed"] for result in results]
     assert ("lowest_m", "20.00") in [(row.label, row.ours) for row in score_table(results[2])]
 
 

@@ -11,31 +11,42 @@ import pytest
 
 from skytwin_replay.episode.trajectory import Trajectory
 from skytwin_replay.runs.run import Run
+from skytwin_replay.runs.summary import worst_first
 from skytwin_viewer.app import panels
 from skytwin_viewer.app.playback import Playback
 from skytwin_viewer.app.scene3d.nodes import LineSegments, Nodes, segments
 from skytwin_viewer.app.scene3d.tracks import drawn_rows
 from skytwin_viewer.app.state import ViewState
 from skytwin_viewer.model.catalog import Catalog
-from skytwin_viewer.model.query import FACETS, SORTS, Query, query_index_of
+from skytwin_viewer.model.query import SORTS, Query, outcome, query_index_of
 from tests.support.samples import record_steps, start_recording, wait_for
 from tests.viewer import flights
 from tests.viewer.flights import folder_catalog
 from tests.viewer.long_runs import long_run
 
+KEYS = {
+    "worst first": worst_first,
+    "best first": lambda result: [-part for part in worst_first(result)],
+    "score": lambda result: result.metrics["avg_tcr"],
+    "cause": outcome,
+    "task": lambda result: result.task,
+    "scene": lambda result: result.scene,
+    "name": lambda result: result.path,
+}
+
 
 @pytest.mark.parametrize("sort", SORTS)
 def test_a_query_lists_what_plain_filtering_and_sorting_do(sort):
-    snapshot = Catalog([long_run(600, scenes=3)[0]]).snapshot
-    query = Query("GATE 5 orbit", (("scene", "site 1"),), "cause", sort)
+    run = long_run(1500, scenes=3)[0]
+    query = Query("GATE T-1 orbit", (("scene", "site 1"),), "cause", sort)
     expected = {}
-    for entry in sorted(snapshot.entries.values(), key=SORTS[sort]):
-        result = entry.result
-        has_five = "5" in result.name + result.instruction + FACETS["score"](entry)
-        if has_five and (result.task, result.scene) == ("orbit-h", "site 1"):
-            expected.setdefault(FACETS["cause"](entry), []).append(entry)
+    for result in sorted(run.results, key=KEYS[sort]):
+        if "t-1" in result.name and (result.task, result.scene) == ("orbit-h", "site 1"):
+            expected.setdefault(outcome(result), []).append(result)
     assert len(expected) > 3
-    assert list(query_index_of(snapshot).arrange(query).groups.items()) == list(expected.items())
+    page = query_index_of(Catalog([run]).snapshot).arrange(query).page(1500)
+    found = [(name, [row.entry.result for row in rows]) for name, rows in page.items()]
+    assert found == list(expected.items())
 
 
 def test_a_long_list_is_drawn_a_page_at_a_time_and_reads_only_the_open_episode():

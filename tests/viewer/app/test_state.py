@@ -108,7 +108,7 @@ def test_a_suites_variants_are_told_apart_like_runs():
 def test_failures_are_those_of_the_filtered_list(state):
     assert len(state.listing.failures_in("yard")) == 2
     state.apply("only", "cause:collision")
-    assert [entry for entry, _ in state.listing.failures_in("yard")] == [state.view.entry]
+    assert [each.entry for each in state.listing.failures_in("yard")] == [state.view.entry]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlencode
 
-from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_viewer.model.catalog import CatalogSnapshot
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.query import FACETS, Query
 
 _TAIL_BYTES = 65_536
@@ -67,7 +68,8 @@ def linked_entry(snapshot: CatalogSnapshot, link: str) -> Entry | None:
     name, place, content = parts if len(parts) == 3 else ("", link, "")
     if place in snapshot.entries or not name:
         return snapshot.entries.get(place)
-    named = (entry for entry in snapshot.entries.values() if _slug(entry.result.name) == name)
+    entries = snapshot.entries
+    named = (entries.at(row) for row, own in enumerate(entries.table.name) if _slug(own) == name)
     return next((entry for entry in named if _content_digest(entry) == content), None)
 
 

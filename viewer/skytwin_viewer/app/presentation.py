@@ -96,10 +96,10 @@ class Presenter:
         """Start the next episode. If it cannot be read, the next call tries the one after it."""
         self.view, self.clip, self.clock_s = None, None, 0.0
         self.state = state = ViewState(snapshot, with_ghosts=False)
-        if not (entries := list(snapshot.entries.values())):
+        if not (entries := snapshot.entries):
             return
         self.place = (self.place + 1) % len(entries)
-        entry = entries[self.place]
+        entry = entries.at(self.place)
         state.select(entry)
         if state.view is not None:
             diagnosis = entry.result.diagnosis

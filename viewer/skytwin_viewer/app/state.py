@@ -9,7 +9,8 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_viewer.app.address import Address, link_to, linked_entry, linked_name
 from skytwin_viewer.app.layers import LAYERS, layers_of
 from skytwin_viewer.app.playback import SPEEDS, Playback
-from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_viewer.model.catalog import CatalogSnapshot
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode.events import SIGNS, TimelineEvent
 from skytwin_viewer.model.episode.ghosts import ghost_entries
 from skytwin_viewer.model.episode.view import EpisodeView
@@ -163,8 +164,8 @@ class ViewState:
             case "select":
                 self.select(self.snapshot.entries[value])
             case "episode" if listed := self.listing.entries:
-                current = self.snapshot.entries.get(self.view.entry.id) if self.view else None
-                place = listed.index(current) + int(value) if current and current in listed else 0
+                current = self.listing.place_of(self.view.entry.id) if self.view else None
+                place = 0 if current is None else current + int(value)
                 self.select(listed[place % len(listed)])
             case "more":
                 self.query = replace(self.query, rows=self.query.rows + 2 * PAGE_ROWS)

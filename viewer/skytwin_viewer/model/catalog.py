@@ -1,93 +1,33 @@
 """The catalog of episodes. All browsers share it, and it follows files that are being written."""
 
-import hashlib
 import logging
-import os
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from skytwin_core.files.access import fingerprint
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.system import release_freed_memory
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.episode.scoring_config import ScoringConfig
-from skytwin_replay.readers.base import Source
-from skytwin_replay.runs.comparison.variants import variant_names
+from skytwin_replay.analysis.result_table import ResultTable
 from skytwin_replay.runs.discover import files_under
 from skytwin_replay.runs.run import AnalysedEpisode, Run
+from skytwin_viewer.model.entries import Entries, Entry
 from skytwin_viewer.model.patterns import PatternCache
 
 log = logging.getLogger("skytwin")
 
 WATCH_PERIOD_S = 0.5
-LIVE_FOR_S = 130.0
-"""Several of the recorder's heartbeats, which go on however long a policy is silent."""
 _PAUSE_FOR_WORK = 8
 """After each look it pauses this many times as long, which leaves the processor to the flights."""
 _COARSE_CLOCK_S = 3.0
 """Some file systems keep times to the nearest two seconds."""
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Entry:
-    """One episode in the list: which run it belongs to, and its index there."""
-
-    id: str
-    """The same whenever its file is viewed from the same place."""
-    run_name: str
-    """With its variant, in a suite that has several. Empty when there is nothing to tell apart."""
-    run: Run
-    index: int
-    latest_read: AnalysedEpisode | None = None
-    """For a file that is being written, the episode as the catalog last read it."""
-    variant: str = ""
-
-    @property
-    def result(self) -> Result:
-        return self.run.results[self.index]
-
-    @property
-    def source(self) -> Source:
-        return self.run.sources[self.index]
-
-    @property
-    def rules(self) -> ScoringConfig:
-        return self.run.rules_of(self.index)
-
-    @property
-    def short_name(self) -> str:
-        """Return the name without the variant that a suite adds, since `run_name` has that."""
-        variant = self.variant.rpartition("/")[2]
-        return self.result.name.removesuffix(f"-{variant}") if variant else self.result.name
-
-    def analysed(self) -> AnalysedEpisode:
-        return self.latest_read or self.run.replay(self.index)
-
-    @property
-    def is_finished(self) -> bool:
-        # A landing is recorded after the verdict, so the latest read knows better than the result.
-        return (
-            self.latest_read.episode.finished if self.latest_read else bool(self.result.diagnosis)
-        )
-
-    def is_live(self) -> bool:
-        """Return whether it is unfinished and was written lately.
-
-        A killed flight stops being live.
-        """
-        return not self.is_finished and time.time() - self.written_s() < LIVE_FOR_S
-
-    def written_s(self) -> float:
-        """Return when its file was last written, or 0 if that is gone."""
-        try:
-            return self.source.path.stat().st_mtime
-        except OSError:
-            return 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,19 +38,8 @@ class CatalogSnapshot:
     latest_reads: Mapping[Path, AnalysedEpisode] = field(default_factory=dict)
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
-        entries, here = {}, str(Path.cwd())
-        for run, name in zip(self.runs, self.run_names(), strict=True):
-            variants = variant_names(run)
-            labels = {each: "/".join(filter(None, [name, each])) for each in set(variants)}
-            for index, source in enumerate(run.sources):
-                # `Path.absolute` would take most of the time that a large run needs to open.
-                place = f"{os.path.join(here, source.path)}#{source.name}"  # noqa: PTH118
-                id = hashlib.sha256(place.encode(errors="replace")).hexdigest()[:12]
-                latest_read = self.latest_reads.get(source.path) if self.latest_reads else None
-                variant = variants[index]
-                entries[id] = Entry(id, labels[variant], run, index, latest_read, variant)
-        return entries
+    def entries(self) -> Entries:
+        return Entries(self.runs, self.run_names(), self.latest_reads)
 
     def live(self) -> list[Entry]:
         return [entry for entry in self._unfinished if entry.is_live()]
@@ -121,22 +50,21 @@ class CatalogSnapshot:
 
     def flights_of(self, key: str) -> list[Entry]:
         """Return the flights of the task with this `Result.key`."""
-        return self._by_task.get(key, [])
+        rows = np.flatnonzero(self.entries.table.key == hash(key))
+        return list(map(self.entries.at, rows.tolist()))
 
     def index(self) -> None:
-        """Go through every entry now, so that `live` and `others` later answer at once."""
-        _ = self._unfinished, self._by_task
+        """Go through every entry now, so that `live` and a search by id later answer at once."""
+        _ = self._unfinished, self.entries.ids
 
     @cached_property
     def _unfinished(self) -> list[Entry]:
-        return [entry for entry in self.entries.values() if not entry.is_finished]
-
-    @cached_property
-    def _by_task(self) -> dict[str, list[Entry]]:
-        groups = defaultdict(list)
-        for entry in self.entries.values():
-            groups[entry.result.key].append(entry)
-        return groups
+        table = self.entries.table
+        doubtful = table.traits.where(lambda each: each.cause is None)
+        for path in self.latest_reads:
+            doubtful |= table.path == str(path)
+        entries = map(self.entries.at, np.flatnonzero(doubtful).tolist())
+        return [entry for entry in entries if not entry.is_finished]
 
     def run_names(self) -> list[str]:
         """Return a name for each run. They are empty when there is nothing to tell apart."""
@@ -205,15 +133,18 @@ class Catalog:
         """Return a new snapshot if only live flights have grown. Each is analysed once for all."""
         runs, latest_reads = list(self.snapshot.runs), {}
         for number, run in enumerate(runs):
-            results = list(run.results)
-            for index, source in enumerate(run.sources):
-                if source.path in changed and source.path in run.options.unfinished_files:
+            rows, results = np.arange(len(run.results)), list[Result]()
+            for path in changed.intersection(run.options.unfinished_files.copy()):
+                for index in np.flatnonzero(run.table.path == str(path)).tolist():
                     try:
-                        analysed = latest_reads[source.path] = run.replay(index)
+                        analysed = latest_reads[path] = run.replay(index)
                     except (SkyTwinError, OSError):
                         return None
-                    results[index] = Result.of(analysed.episode, source.name, analysed.analysis)
-            runs[number] = replace(run, results=tuple(results))
+                    rows[index] = len(rows) + len(results)
+                    name = run.table.name[index]
+                    results.append(Result.of(analysed.episode, name, analysed.analysis))
+            table = ResultTable.joined([run.table, ResultTable.of(results)]).only(rows)
+            runs[number] = replace(run, results=table)
         if latest_reads.keys() != changed:
             return None
         return CatalogSnapshot(tuple(runs), self._still_growing(changed) | latest_reads)
@@ -223,7 +154,7 @@ class Catalog:
         old = self.snapshot
         runs = tuple(run.reloaded() for run in old.runs)
         is_same = changed.isdisjoint(old.latest_reads) and all(
-            (a.results, a.skipped) == (b.results, b.skipped)
+            a.table.is_surely(b.table) and a.skipped == b.skipped
             for a, b in zip(runs, old.runs, strict=True)
         )
         return None if is_same else CatalogSnapshot(runs, self._still_growing(changed))

@@ -1,39 +1,68 @@
 """Filtering, sorting and grouping the episode list."""
 
-from collections import Counter
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from skytwin_core.utils.arrays import Bools, Ints, Vec3
+from skytwin_core.utils.arrays import Bools, Floats, Ints, Vec3, vec3
+from skytwin_core.utils.columns import Labels, Table
 from skytwin_replay.analysis.result import Result
-from skytwin_replay.runs.summary import is_undecided, worst_first
-from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_replay.analysis.result_table import ResultTable, Traits
+from skytwin_viewer.model.catalog import CatalogSnapshot
+from skytwin_viewer.model.entries import Entries, Entry
 
 PAGE_ROWS = 100
 MOST_FAILURES = 5000
 _PAGES_AT_ONCE = 10
 _BANDS = ("0.00 to 0.25", "0.25 to 0.50", "0.50 to 0.75", "0.75 to 1.00")
 
-Failures = tuple[tuple[Entry, Vec3], ...]
+
+class Failure(NamedTuple):
+    """An episode in which a cause began somewhere."""
+
+    entry: Entry
+    position_m: Vec3
+    outcome: str
+    collided: bool
+
+
+Failures = tuple[Failure, ...]
+
+
+class ListRow(NamedTuple):
+    """What the list shows of an episode, for which its result need not be parsed."""
+
+    entry: Entry
+    path: str
+    instruction: str
+    target: str | None
+    split: str | None
+    traits: Traits
+    score: float | None
+    facets: dict[str, str]
 
 
 def outcome(result: Result) -> str:
     """Return an episode's cause of failure, or its other outcome, in plain words."""
-    if result.diagnosis is None:
+    return _outcome(Traits.of(result))
+
+
+def _outcome(traits: Traits) -> str:
+    if traits.cause is None:
         return "unfinished"
-    if result.is_reference:
+    if traits.is_reference:
         return "reference"
-    if result.diagnosis.cause == "none":
-        return "passed" if result.success else "no fault found"
-    if result.diagnosis.cause == "unknown" and is_undecided(result):
+    if traits.cause == "none":
+        return "passed" if traits.success else "no fault found"
+    if traits.cause == "unknown" and traits.is_undecided:
         return "not known"
-    return cause_in_words(result.diagnosis.cause)
+    return cause_in_words(traits.cause)
 
 
 def cause_in_words(cause: str) -> str:
@@ -41,35 +70,50 @@ def cause_in_words(cause: str) -> str:
     return "unexplained" if cause == "unknown" else cause.replace("_", " ")
 
 
-def headline_score(result: Result) -> float | None:
-    """Return the Avg. TCR of a route, or the SPL of a search."""
-    return result.metrics.get("avg_tcr", result.metrics.get("spl"))
+def _headline_scores(results: ResultTable) -> Floats:
+    """Return the Avg. TCR of each route, and the SPL of each search."""
+    is_route = results.traits.where(lambda each: "avg_tcr" in each.metrics)
+    return np.where(is_route, results.score("avg_tcr"), results.score("spl"))
 
 
-def _score_band(entry: Entry) -> str:
-    score = headline_score(entry.result)
-    return "no score" if score is None else _BANDS[min(int(score * 4), 3)]
+def _score_bands(entries: Entries) -> Labels[str]:
+    bands = np.nan_to_num(np.clip(_headline_scores(entries.table) * 4, 0, 3), nan=len(_BANDS))
+    return Labels([*_BANDS, "no score"], bands.astype(np.int32))
 
 
-FACETS: dict[str, Callable[[Entry], str]] = {
-    "cause": lambda entry: outcome(entry.result),
-    "task": lambda entry: entry.result.task or "unknown task",
-    "scene": lambda entry: entry.result.scene or "no scene",
-    "split": lambda entry: entry.result.split or "no split",
-    "score": _score_band,
-    "run": lambda entry: entry.run_name,
+FACETS: dict[str, Callable[[Entries], Labels[str]]] = {
+    "cause": lambda entries: entries.table.traits.map(_outcome),
+    "task": lambda entries: entries.table.traits.map(lambda each: each.task or "unknown task"),
+    "scene": lambda entries: entries.table.scene.map(lambda scene: scene or "no scene"),
+    "split": lambda entries: entries.table.split.map(lambda split: split or "no split"),
+    "score": _score_bands,
+    "run": lambda entries: entries.run_names,
 }
 """What the list can be grouped and filtered by."""
 
-SORTS: dict[str, Callable[[Entry], Any]] = {
-    "worst first": lambda entry: worst_first(entry.result),
-    "best first": lambda entry: tuple(-part for part in worst_first(entry.result)),
-    "score": lambda entry: headline_score(entry.result) or 0.0,
-    "cause": FACETS["cause"],
-    "task": FACETS["task"],
-    "scene": FACETS["scene"],
-    "name": lambda entry: (entry.result.path, len(entry.result.name), entry.result.name),
+
+def _by_facet(facet: str) -> Callable[[Entries], Ints]:
+    def order(entries: Entries) -> Ints:
+        rows = FACETS[facet](entries).rows()
+        return np.concatenate([np.zeros(0, int), *(rows[value] for value in sorted(rows))])
+
+    return order
+
+
+def _by_name(entries: Entries) -> Ints:
+    paths, names = entries.table.path, entries.table.name
+    keys = list(zip(paths, map(len, names), names, strict=True))
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), int)
+
+
+SORTS: dict[str, Callable[[Entries], Ints]] = {
+    "worst first": lambda entries: np.lexsort(entries.table.severity()),
+    "best first": lambda entries: np.lexsort(np.negative(entries.table.severity())),
+    "score": lambda entries: np.lexsort([np.nan_to_num(_headline_scores(entries.table))]),
+    **{facet: _by_facet(facet) for facet in ("cause", "task", "scene")},
+    "name": _by_name,
 }
+"""Each gives the entries' rows in its order."""
 
 
 @dataclass(frozen=True)
@@ -103,90 +147,85 @@ class Query:
 class Listing:
     """The entries that match a query, in groups. Those come in the order of their first entries."""
 
-    def __init__(self, groups: dict[str, list[Entry]]) -> None:
+    def __init__(self, index: "QueryIndex", groups: dict[str, Ints]) -> None:
+        self._index, self._entries = index, index.entries
         self.groups = groups
+        """The entries' rows, by group."""
+        self._rows = np.concatenate([np.zeros(0, int), *groups.values()])
         self._failures: dict[str | None, Failures] = {}
 
     @cached_property
-    def entries(self) -> list[Entry]:
-        return [entry for group in self.groups.values() for entry in group]
+    def entries(self) -> Sequence[Entry]:
+        return Table[Entry].lazy(len(self._entries), self._entries.at, {}).only(self._rows)
 
-    def page(self, rows: int) -> dict[str, list[Entry]]:
-        """Return the entries to draw, by group.
+    def place_of(self, id: str) -> int | None:
+        """Return where an entry comes in `entries`, if it is listed."""
+        return next(map(int, np.flatnonzero(self._rows == self._entries.row_of(id))), None)
+
+    def page(self, rows: int) -> dict[str, list[ListRow]]:
+        """Return the rows to draw, by group.
 
         The more groups there are, the fewer rows each gets.
         """
         names = list(islice(self.groups, rows))
         each = min(rows, _PAGES_AT_ONCE * rows // max(len(names), 1))
-        return {name: self.groups[name][:each] for name in names}
+        return {name: self._index.list_rows(self.groups[name][:each]) for name in names}
 
     def failures_in(self, scene: str | None) -> Failures:
         """Return where the cause of each failure began. Of very many, an even sample."""
         if scene not in self._failures:
-            found = [
-                (entry, result.diagnosis.position_m)
-                for entry in self.entries
-                if (result := entry.result).scene == scene
-                and result.diagnosis
-                and result.diagnosis.position_m
-            ]
-            self._failures[scene] = tuple(found[:: len(found) // MOST_FAILURES + 1])
+            table = self._entries.table
+            is_placed = ~np.isnan(table.position_m).any(axis=1)
+            rows = self._rows[(is_placed & table.scene.where(lambda at: at == scene))[self._rows]]
+            collided, outcomes = table.score("collision") > 0, self._index.facets["cause"]
+            self._failures[scene] = tuple(
+                Failure(self._entries.at(n), vec3(table.position_m[n]), outcomes.at(n), collided[n])
+                for n in rows[:: len(rows) // MOST_FAILURES + 1]
+            )
         return self._failures[scene]
 
 
 class QueryIndex:
-    """A snapshot as columns, so that a query is quick however many episodes there are."""
+    """A snapshot's facets and orders, so that a query is quick however many episodes there are."""
 
-    def __init__(self, snapshot: CatalogSnapshot) -> None:
-        self._entries = np.fromiter(snapshot.entries.values(), object)
+    def __init__(self, entries: Entries) -> None:
+        self.entries = entries
+        self.facets = {name: facet(entries) for name, facet in FACETS.items()}
+        self.counts = {name: values.counts() for name, values in self.facets.items()}
         self._orders: dict[str, Ints] = {}
-        self._codes: dict[str, Ints] = {}
-        """For each facet, every entry's place among that facet's `counts`."""
-        self.counts: dict[str, Counter[str]] = {}
-        for name, facet in FACETS.items():
-            values = list(map(facet, snapshot.entries.values()))
-            self.counts[name] = Counter(values)
-            places = {value: place for place, value in enumerate(self.counts[name])}
-            self._codes[name] = np.array([places[value] for value in values], np.int64)
 
     def arrange(self, query: Query) -> Listing:
-        order = self._order(query.sort)
+        if query.sort not in self._orders:
+            self._orders[query.sort] = SORTS[query.sort](self.entries)
+        order = self._orders[query.sort]
         rows = order[self._matches(query)[order]]
         if query.group not in FACETS:
-            return Listing({"": self._entries[rows].tolist()} if len(rows) else {})
-        codes = self._codes[query.group][rows]
-        found, firsts, sizes = np.unique(codes, return_index=True, return_counts=True)
-        groups = np.split(self._entries[rows[np.argsort(codes, kind="stable")]], sizes.cumsum())
-        names = list(self.counts[query.group])
-        return Listing({names[found[n]]: groups[n].tolist() for n in np.argsort(firsts)})
+            return Listing(self, {"": rows} if len(rows) else {})
+        groups = self.facets[query.group][rows].rows()
+        return Listing(self, {name: rows[own] for name, own in groups.items()})
 
-    def _order(self, sort: str) -> Ints:
-        if sort not in self._orders:
-            keys = list(map(SORTS[sort], self._entries))
-            self._orders[sort] = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64)
-        return self._orders[sort]
+    def list_rows(self, rows: Ints) -> list[ListRow]:
+        table = self.entries.table.only(rows)
+        scores = [None if math.isnan(each) else each for each in _headline_scores(table).tolist()]
+        facets = [{name: values.at(row) for name, values in self.facets.items()} for row in rows]
+        columns = table.path, table.instruction, table.target, table.split, table.traits
+        return list(map(ListRow, map(self.entries.at, rows), *columns, scores, facets))
 
     def _matches(self, query: Query) -> Bools:
-        matches = np.ones(len(self._entries), bool)
+        matches = np.ones(len(self.entries), bool)
         for facet, wanted in query.only:
-            matches &= self._facet_is(facet, wanted.__eq__)
+            matches &= self.facets[facet].where(wanted.__eq__)
         for word in query.text.casefold().split():
             matches &= self._mentions(word)
         return matches
 
     def _mentions(self, word: str) -> Bools:
-        found = np.array([word in text for text in self._texts], bool)
-        for facet in FACETS:
-            found |= self._facet_is(facet, lambda value: word in value.casefold())
+        table = self.entries.table
+        found = np.array([word in name.casefold() for name in table.name], bool)
+        columns: list[Labels[Any]] = [table.instruction, table.target, *self.facets.values()]
+        for texts in columns:
+            found |= texts.where(lambda text: text and word in text.casefold())
         return found
-
-    def _facet_is(self, facet: str, wanted: Callable[[str], bool]) -> Bools:
-        return np.array(list(map(wanted, self.counts[facet])), bool)[self._codes[facet]]
-
-    @cached_property
-    def _texts(self) -> list[str]:
-        results = (entry.result for entry in self._entries)
-        return [f"{r.name} {r.instruction} {r.target or ''}".casefold() for r in results]
 
 
 _QUERY_INDEXES: WeakKeyDictionary[CatalogSnapshot, QueryIndex] = WeakKeyDictionary()
@@ -194,4 +233,5 @@ _QUERY_INDEXES: WeakKeyDictionary[CatalogSnapshot, QueryIndex] = WeakKeyDictiona
 
 def query_index_of(snapshot: CatalogSnapshot) -> QueryIndex:
     """Return a snapshot's index, which all browsers share."""
-    return _QUERY_INDEXES.get(snapshot) or _QUERY_INDEXES.setdefault(snapshot, QueryIndex(snapshot))
+    found = _QUERY_INDEXES.get(snapshot)
+    return found or _QUERY_INDEXES.setdefault(snapshot, QueryIndex(snapshot.entries))

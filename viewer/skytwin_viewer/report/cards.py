@@ -12,7 +12,7 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
 from skytwin_replay.analysis.causes import CAUSES
 from skytwin_replay.episode.trajectory import Trajectory
-from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode.scores import score_table
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.report.contents import Contents

@@ -25,7 +25,7 @@ from skytwin_replay.runs.summary import (
     summarise,
     worst_first,
 )
-from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.entries import Entry
 
 FACETS = ("task", "split", "scene")
 """What episodes are told apart by."""

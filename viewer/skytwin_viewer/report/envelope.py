@@ -7,7 +7,7 @@ from itertools import pairwise
 from skytwin_replay.runs.margins.margin import Margin
 from skytwin_replay.runs.margins.outcomes import TriedValue
 from skytwin_replay.runs.margins.reading import margins_of
-from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.report.contents import Group
 
 _PASSED = {"holds": True, "fails": False, "mixed": False, "unknown": None}

@@ -11,7 +11,7 @@ from skytwin_replay.analysis.result import Result
 from skytwin_replay.runs.comparison.compare import Comparison, Difference
 from skytwin_replay.runs.statistics import Mean
 from skytwin_replay.runs.summary import UNKNOWN, cause_of, counted
-from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.labels import SCORE_SETS, ScoreSet, mean_text
 from skytwin_viewer.report.contents import FACETS, Contents, Group, has_fault
 

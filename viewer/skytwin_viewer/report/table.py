@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from skytwin_replay.analysis.metrics.built_in import TASK_DONE
 from skytwin_replay.analysis.metrics.registry import shown_in
 from skytwin_replay.analysis.result import Result
-from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.report.contents import FACETS, Contents, severity
 
 _MOST_SUMMARY_CHARACTERS, _MOST_DETAIL_CHARACTERS = 240, 80

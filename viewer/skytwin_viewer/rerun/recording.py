@@ -8,7 +8,7 @@ import rerun as rr
 
 from skytwin_core.files.images import decode_image
 from skytwin_core.utils.errors import SkyTwinError
-from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun import flight, timeline, verdict
 from skytwin_viewer.rerun.blueprint import blueprint

@@ -11,7 +11,8 @@ from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.progress import progress
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.runs.summary import worst_first
-from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_viewer.model.catalog import CatalogSnapshot
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.rerun.recording import Recording
 

@@ -1,12 +1,11 @@
 """The Parquet index of a run that `eval` flew: a row for each episode, flown or not.
 
-SkyTwin reads a row's `result`. The columns that repeat parts of it are for pandas and DuckDB.
+A row's `result` is all that is known of its episode. The other columns repeat parts of it, for
+pandas and DuckDB, and for SkyTwin's own summary and list.
 """
 
-import hashlib
 import json
-import math
-import re
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,16 +19,18 @@ from pydantic import Field
 from skytwin_core.files.access import parse_json, written_whole
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_core.utils.redaction import redacted
-from skytwin_core.utils.validation import plain, validated, validated_json
+from skytwin_core.utils.validation import plain, validated
 from skytwin_replay.analysis.metrics.registry import all_scores
 from skytwin_replay.analysis.result import Result
 from skytwin_replay.episode.scoring_config import ScoringConfig
+from skytwin_replay.readers.index import table_cells
 from skytwin_replay.readers.index.checkpoint import Checkpoint
 from skytwin_replay.readers.index.scenes import IndexedScene
 from skytwin_replay.readers.index.trial import MarginTrial
 
 if TYPE_CHECKING:
-    from pyarrow.parquet import ParquetFile
+    from pyarrow import Schema
+    from pyarrow.parquet import FileMetaData
 
 INDEX = "results.parquet"
 EPISODES = "episodes"
@@ -46,8 +47,7 @@ MOST_EPISODES = 10_000_000
 Status = Literal["flown", "crashed", "hung", "refused"]
 
 _KEY = b"skytwin"
-_FILE = re.compile(rf"{EPISODES}/(\d+/)?\w[\w.+-]*\.mcap")
-_ROWS_IN_A_GROUP = 500
+_ROWS_IN_A_GROUP = 2000
 _OWN = {
     "number": "int64",
     "file": "string",
@@ -57,7 +57,6 @@ _OWN = {
     "size_bytes": "int64",
     "reason": "string",
 }
-_READ = [*_OWN, "result"]
 _OF_HEADER = ("policy", "vehicle", "faults", "variant")
 _OF_RESULT = ("name", "task", "scene", "split", "key")
 _OF_DIAGNOSIS = {"cause": "string", "layer": "string", "step": "int64", "summary": "string"}
@@ -88,6 +87,10 @@ class IndexHeader:
     def parts(self) -> tuple[str, str, str]:
         """The names that make its variant, even where the variant's own name leaves some out."""
         return self.policy, self.vehicle, self.faults
+
+    def scenes_named(self, name: str | None) -> tuple[IndexedScene, ...]:
+        """Return the scenes that an episode's name for its scene may mean. There is usually one."""
+        return tuple(scene for scene in self.scenes if scene.name == name)
 
     def variant_of(self, episode_name: str) -> str | None:
         """Return the name of the variant. In format 1, it ends the name of each episode."""
@@ -120,8 +123,13 @@ class IndexRow:
     @property
     def failure(self) -> str:
         """A sentence that says why the episode has no result."""
-        fate = "could not be flown" if self.status == "refused" else self.status
-        return f"{Path(self.file).stem} {fate}. {redacted(str(self.reason))}"
+        return failure_of(self.file, self.status, self.reason)
+
+
+def failure_of(file: str, status: Status, reason: str | None) -> str:
+    """Return a sentence that says why an episode has no result."""
+    fate = "could not be flown" if status == "refused" else status
+    return f"{Path(file).stem} {fate}. {redacted(str(reason))}"
 
 
 def write_index(path: Path, header: IndexHeader, rows: Iterable[IndexRow]) -> None:
@@ -131,82 +139,41 @@ def write_index(path: Path, header: IndexHeader, rows: Iterable[IndexRow]) -> No
     texts = dict.fromkeys((*_OF_HEADER, *_OF_RESULT), "string")
     columns = _OWN | texts | _OF_DIAGNOSIS
     columns |= {name: "double" for name in all_scores(header.rules) if name not in columns}
-    columns |= {"result": "string"}
-    schema = pa.schema(columns.items(), {_KEY: json.dumps(plain(header))})
+    columns |= {"result": "string"} | table_cells.TYPES
+    metadata = {_KEY.decode(): json.dumps(plain(header))} | table_cells.BLANK_CHECKSUM
+    schema = pa.schema(columns.items(), metadata)
+    settings = {"compression": "zstd", "use_dictionary": table_cells.REPEATING}
     cells = (_cells(header, row) for row in rows)
-    with (
-        written_whole(path) as partial,
-        pq.ParquetWriter(partial, schema, compression="zstd") as to,
-    ):
-        while group := list(islice(cells, _ROWS_IN_A_GROUP)):
-            to.write_table(pa.Table.from_pylist(group, schema))
+    with written_whole(path) as partial:
+        with pq.ParquetWriter(partial, schema, **settings) as writer:
+            while group := list(islice(cells, _ROWS_IN_A_GROUP)):
+                writer.write_table(pa.Table.from_pylist(group, schema))
+        table_cells.write_checksum(partial)
 
 
 def read_header(path: Path) -> tuple[IndexHeader, int] | None:
     """Return an index's header and its count of rows, or None for any other Parquet file."""
     import pyarrow.parquet as pq
 
-    with _explained(path):
+    with explained(path):
         metadata = pq.read_metadata(path)
-        if not (text := (metadata.metadata or {}).get(_KEY)):
-            return None
-        content = parse_json(text.decode(), path)
-        if content["format"] > FORMAT:
-            raise SkyTwinError(f"{path}: a newer SkyTwin wrote this index. Upgrade.")
-        header = validated(IndexHeader, content, path)
-        if metadata.num_rows > header.planned:
-            raise ValueError("it has more rows than its run has episodes")
-        return header, metadata.num_rows
+        is_ours = (metadata.metadata or {}).get(_KEY)
+        return (header_in(metadata, path), metadata.num_rows) if is_ours else None
 
 
-def read_rows(path: Path) -> Iterator[IndexRow]:
-    for _, rows in read_groups(path):
-        yield from rows
+def header_in(metadata: "FileMetaData", path: Path) -> IndexHeader:
+    content = parse_json(metadata.metadata[_KEY].decode(), path)
+    if content["format"] > FORMAT:
+        raise SkyTwinError(f"{path}: a newer SkyTwin wrote this index. Upgrade.")
+    header = validated(IndexHeader, content, path)
+    if metadata.num_rows > header.planned:
+        raise ValueError("it has more rows than its run has episodes")
+    return header
 
 
-def read_groups(path: Path) -> Iterator[tuple[bytes, Iterator[IndexRow]]]:
-    """Yield a digest of each group of rows, with its rows, which are parsed only if asked for.
-
-    A growing index is written anew each time, but its earlier groups keep their bytes.
-    """
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with _explained(path), pa.OSFile(str(path)) as stream:
-        file = pq.ParquetFile(stream)
-        for number in range(file.num_row_groups):
-            group, digest = file.metadata.row_group(number), hashlib.sha256()
-            for column in map(group.column, range(group.num_columns)):
-                if column.path_in_schema in _READ:
-                    start = column.dictionary_page_offset or column.data_page_offset
-                    size = min(column.total_compressed_size, stream.size())
-                    digest.update(stream.read_at(size, start))
-            yield digest.digest(), _rows(file, number, path)
-
-
-def _rows(file: "ParquetFile", group: int, path: Path) -> Iterator[IndexRow]:
-    with _explained(path):
-        for batch in file.iter_batches(_ROWS_IN_A_GROUP, [group], _READ, use_threads=False):
-            for cells in batch.to_pylist():
-                text = cells["result"]
-                cells["result"] = validated_json(Result, text, path) if text else None
-                yield _checked(validated(IndexRow, cells, path))
-
-
-def _checked(row: IndexRow) -> IndexRow:
-    """Return a row, or raise ValueError if it is inconsistent or unsafe.
-
-    An index may come from anywhere, and whoever reads it opens the files that it names.
-    """
-    if not _FILE.fullmatch(row.file):
-        raise ValueError(f"row {row.number} names a file that is not one of its episodes")
-    if (row.status == "flown") != (row.result is not None):
-        raise ValueError(f"row {row.number}'s status and result disagree")
-    result = row.result
-    scores = (*result.metrics.values(), *(result.official or {}).values()) if result else ()
-    if not all(map(math.isfinite, filter(None, scores))):
-        raise ValueError(f"row {row.number} has a score that is not a number")
-    return row
+def score_columns(schema: "Schema") -> set[str]:
+    """Return the names of an index's columns that hold scores."""
+    return {each.name for each in schema if each.type == "double" and each.name not in _OWN}
 
 
 def _cells(header: IndexHeader, row: IndexRow) -> dict[str, Any]:
@@ -214,6 +181,7 @@ def _cells(header: IndexHeader, row: IndexRow) -> dict[str, Any]:
     cells |= {name: getattr(header, name) for name in _OF_HEADER}
     if (result := row.result) is None:
         return cells
+    cells |= table_cells.table_cells(result, header.policy, header.variant_of(result.name))
     return result_cells(result) | cells | {"result": json.dumps(plain(result) | {"path": row.file})}
 
 
@@ -228,13 +196,13 @@ def result_cells(result: Result) -> dict[str, Any]:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explained(path: Path) -> Iterator[None]:
     """Turn the errors of a damaged index into one SkyTwinError."""
     import pyarrow as pa
 
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError, struct.error) as error:
         raise SkyTwinError(
             f"{path}: the index is damaged ({error!s:.200}). "
             "The same `skytwin eval` writes it anew."

@@ -11,6 +11,7 @@ from skytwin_core.utils.arrays import Floats
 from skytwin_replay.analysis.metrics import Scores
 from skytwin_replay.analysis.metrics.registry import metric_named
 from skytwin_replay.analysis.result import Result
+from skytwin_replay.analysis.result_table import columns_of
 from skytwin_replay.episode.episode import Layer
 from skytwin_replay.runs.comparison.gaps import TaskGap
 from skytwin_replay.runs.comparison.task_change import (
@@ -22,7 +23,7 @@ from skytwin_replay.runs.comparison.task_change import (
     side_of,
 )
 from skytwin_replay.runs.statistics import Mean, difference_of
-from skytwin_replay.runs.summary import cause_of, columns_of, counted
+from skytwin_replay.runs.summary import cause_of, counted
 
 _NOTICED = 0.01
 """A task that did not break is a loss if its Avg. TCR fell by more than this."""

@@ -28,7 +28,7 @@ def parts_of(variants: Mapping[str, Run], unnamed: str = "") -> dict[str, Parts]
 
 
 def _parts(run: Run) -> Parts:
-    policy, *others = {result.policy for result in run.results} or {None}
+    policy, *others = {traits.policy for traits in run.table.traits.counts()} or {None}
     unindexed = (policy, "", "") if policy and not others else None
     return next((s.indexed.header.parts for s in run.sources if s.indexed), unindexed)
 

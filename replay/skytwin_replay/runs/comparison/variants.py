@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from skytwin_core.files.access import parse_json, read_text
+from skytwin_core.utils.columns import Labels
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.readers.base import Skipped
 from skytwin_replay.readers.index.file import INDEX, SETTINGS
@@ -53,17 +54,15 @@ def split_by_variant(run: Run) -> dict[str, Run]:
     empty name. Variants come in the suite's order, since the others are compared with its first.
     """
     episodes, problems = _variants(run)
-    if not (found := {*episodes, *problems} - {""}):
+    rows = episodes.rows()
+    if not (found := {*rows, *problems} - {""}):
         return {"": run}
     listed = _listed_variants(run.paths[0])
     names = [*(name for name in listed if name in found), *sorted(found.difference(listed))]
-    rows: dict[str, list[int]] = defaultdict(list)
-    for row, name in enumerate(episodes):
-        rows[name].append(row)
     skipped: dict[str, list[Skipped]] = defaultdict(list)
     for item, name in zip(run.skipped, problems, strict=True):
         skipped[name or names[0]].append(item)  # The first takes those that are no variant's own.
-    return {name: run.only(rows[name], skipped[name]) for name in names}
+    return {name: run.only(rows.get(name, ()), skipped[name]) for name in names}
 
 
 def variants_as_runs(run: Run) -> list[Run]:
@@ -80,7 +79,7 @@ def variants_as_runs(run: Run) -> list[Run]:
     return [replace(first, skipped=(*first.skipped, *unflown)), *rest]
 
 
-def variant_names(run: Run) -> list[str]:
+def variant_names(run: Run) -> Labels[str]:
     """Return the name of each episode's variant, as `split_by_variant` gives it."""
     return _variants(run)[0]
 
@@ -99,7 +98,7 @@ def _listed_variants(folder: Path) -> list[str]:
         return []
 
 
-def _variants(run: Run) -> tuple[list[str], list[str]]:
+def _variants(run: Run) -> tuple[Labels[str], list[str]]:
     """Return the variant's name for each episode, and for each skipped input.
 
     The names are empty unless there are several variants.
@@ -110,18 +109,19 @@ def _variants(run: Run) -> tuple[list[str], list[str]]:
         folder = Path(place).absolute()
         return next((at for at in (folder, *folder.parents) if (at / INDEX).is_file()), None)
 
-    # Making a Path for each folder would take a second in a large run.
-    episodes = [variant_at(os.path.dirname(r.path)) if r.policy else None for r in run.results]  # noqa: PTH120
+    places, traits = run.table.folder, run.table.traits
+    has_policy = traits.map(lambda each: bool(each.policy))
+    episodes = places.paired(has_policy).map(lambda pair: variant_at(pair[0]) if pair[1] else None)
     problems = [variant_at(str(item.path)) for item in run.skipped]
-    folders = set(filter(None, {*episodes, *problems}))
+    folders = set(filter(None, {*episodes.values, *problems}))
     names: dict[Path | None, str] = {}
     if folders:
         top = os.path.commonpath([folder.resolve().parent for folder in folders])
         names = {folder: str(folder.resolve().relative_to(top)) for folder in folders}
-    placed = list(zip(episodes, run.results, strict=True))
-    labels = policy_labels(r for at, r in placed if at is None)
+    labels = policy_labels(traits[episodes.where(lambda at: at is None)].counts())
     # An episode that has left its run's folder still knows its variant.
-    own = [names.get(at) or r.variant or labels.get(r.policy) for at, r in placed]
-    if len({*names.values(), *own} - {None}) < 2:
-        return [""] * len(episodes), [""] * len(problems)
-    return [name or _OTHERS for name in own], [names.get(folder, "") for folder in problems]
+    stored = traits.map(lambda each: each.variant or labels.get(each.policy))
+    own = episodes.paired(stored).map(lambda pair: names.get(pair[0]) or pair[1])
+    if len({*names.values(), *own.values} - {None}) < 2:
+        return own.map(lambda _: ""), [""] * len(problems)
+    return own.map(lambda name: name or _OTHERS), [names.get(folder, "") for folder in problems]

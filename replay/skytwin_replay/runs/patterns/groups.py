@@ -1,19 +1,19 @@
 """Finds the splits, kinds of task or targets on which a policy fails far more than on the rest."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from skytwin_core.utils.arrays import Bools, Floats, Ints
+from skytwin_core.utils.columns import Labels
 from skytwin_replay.analysis.places import the
 from skytwin_replay.runs.patterns.chance import log_choose, log_fisher_tail, log_hypergeometric
 from skytwin_replay.runs.patterns.pattern import Pattern
-from skytwin_replay.runs.patterns.trials import Trial
+from skytwin_replay.runs.patterns.trials import Trials
 
 Label = Literal["split", "task", "target"]
 Outcome = Literal["undone", "failed"]
@@ -41,7 +41,7 @@ class _Division:
     """Corrected for every other group that could have been chosen."""
 
 
-def failing_groups(trials: Sequence[Trial], significance: float) -> list[Pattern]:
+def failing_groups(trials: Trials, significance: float) -> list[Pattern]:
     """Return the groups that fail most, without any that a clearer one accounts for."""
     found = list(_divisions(trials))
     log_limit = math.log(significance / max(len(found), 1))
@@ -53,12 +53,16 @@ def failing_groups(trials: Sequence[Trial], significance: float) -> list[Pattern
     return list(map(_pattern, kept))
 
 
-def _divisions(trials: Sequence[Trial]) -> Iterator[_Division | None]:
+def _divisions(trials: Trials) -> Iterator[_Division | None]:
     """Yield the clearest division, or None, for each label and outcome that can be tested."""
-    labels = {label: _coded([getattr(t.result, label) for t in trials]) for label in _LABELS}
-    outcomes = {
-        name: np.array([getattr(trial, name) for trial in trials], np.float64) for name in _OUTCOMES
+    results = trials.results
+    tasks = results.traits.map(lambda each: each.task)
+    labels = {
+        "split": _coded(results.split),
+        "task": _coded(tasks),
+        "target": _coded(results.target),
     }
+    outcomes = {"failed": trials.failed.astype(np.float64), "undone": trials.undone}
     for label, outcome in product(_LABELS, _OUTCOMES):
         (names, codes), values = labels[label], outcomes[outcome]
         known = (codes >= 0) & ~np.isnan(values)
@@ -66,11 +70,11 @@ def _divisions(trials: Sequence[Trial]) -> Iterator[_Division | None]:
             yield _clearest(label, outcome, names, np.where(known, codes, -1), values == 1)
 
 
-def _coded(labels: Sequence[str | None]) -> tuple[list[str], Ints]:
+def _coded(labels: Labels[Any]) -> tuple[list[str], Ints]:
     """Return the distinct names, commonest first, and each label's index there or else -1."""
-    names = [name for name, _ in Counter(labels).most_common() if name]
+    names = [name for name, _ in labels.counts().most_common() if name]
     index: dict[str | None, int] = {name: code for code, name in enumerate(names)}
-    return names, np.array([index.get(label, -1) for label in labels])
+    return names, np.array([index.get(label, -1) for label in labels.values])[labels.codes]
 
 
 def _clearest(

@@ -11,7 +11,7 @@ from skytwin_replay.runs.probes.result import ProbedAnswer, ProbedStep, StoredPi
 from skytwin_viewer.app.options import Branching
 from skytwin_viewer.app.panels.html import picture_url, render
 from skytwin_viewer.app.state import ViewState
-from skytwin_viewer.model.catalog import Entry
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode.view import EpisodeView
 from skytwin_viewer.model.probes import heat_shares, is_flown_by
 

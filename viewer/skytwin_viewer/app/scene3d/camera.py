@@ -33,7 +33,7 @@ class CameraController:
             if not rides and state.asked:
                 self.move(answers_view(view, state.asked.probed, aspect))
             elif not rides and failures:
-                points_m = np.vstack([view.whole_points_m, *(at_m for _, at_m in failures)])
+                points_m = np.vstack([view.whole_points_m, *(each.position_m for each in failures)])
                 self.move(overview_of(points_m, aspect, mesh, None, elevations_deg=(50,)))
             elif flown is None or not rides:
                 self.move(overview_of(view.whole_points_m, aspect, mesh, view.contact))

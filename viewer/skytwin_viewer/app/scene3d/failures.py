@@ -7,7 +7,7 @@ import viser
 
 from skytwin_viewer.app.websocket import Action
 from skytwin_viewer.model import palette
-from skytwin_viewer.model.query import Failures, outcome
+from skytwin_viewer.model.query import Failures
 
 _MOST_LABELS = 30
 
@@ -20,10 +20,10 @@ def draw_failures(
 
     if not failures:
         return
-    places_m = np.array([place_m for _, place_m in failures])
+    places_m = np.array([failure.position_m for failure in failures])
     radius_m = max(float(np.ptp(places_m, axis=0).max()) / 110, 0.5)
     ball = trimesh.creation.icosphere(2, radius_m)
-    collided = np.array([bool(entry.result.metrics.get("collision")) for entry, _ in failures])
+    collided = np.array([failure.collided for failure in failures])
     balls = api.add_batched_meshes_simple(
         f"{root}/balls",
         ball.vertices,
@@ -33,12 +33,14 @@ def draw_failures(
         batched_colors=np.where(collided[:, None], palette.OFF_ROUTE, palette.STRAYING),
         cast_shadow=False,
     )
-    balls.on_click(lambda click: actions.put(("select", failures[click.instance_index or 0][0].id)))
-    for number, (entry, place_m) in enumerate(failures[:_MOST_LABELS]):
+    balls.on_click(
+        lambda click: actions.put(("select", failures[click.instance_index or 0].entry.id))
+    )
+    for number, failure in enumerate(failures[:_MOST_LABELS]):
         api.add_label(
             f"{root}/{number}",
-            outcome(entry.result),
-            position=np.add(place_m, (0, 0, 1.5 * radius_m)),
+            failure.outcome,
+            position=np.add(failure.position_m, (0, 0, 1.5 * radius_m)),
             anchor="bottom-center",
             font_screen_scale=0.8,
         )

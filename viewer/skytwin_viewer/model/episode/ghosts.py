@@ -1,7 +1,8 @@
 """Choosing the other flights of a task that are drawn beside the open one."""
 
 from skytwin_replay.runs.addresses import split_address
-from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_viewer.model.catalog import CatalogSnapshot
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode.view import EpisodeView
 
 MAX_GHOSTS = 4

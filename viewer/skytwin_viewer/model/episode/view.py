@@ -24,7 +24,8 @@ from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.mesh.swept_sphere import Contact
 from skytwin_scene.scene import Scene
 from skytwin_viewer.model.bounds import Area
-from skytwin_viewer.model.catalog import CatalogSnapshot, Entry
+from skytwin_viewer.model.catalog import CatalogSnapshot
+from skytwin_viewer.model.entries import Entry
 from skytwin_viewer.model.episode import trajectories
 from skytwin_viewer.model.episode.answers import policy_traces
 from skytwin_viewer.model.episode.events import TimelineEvent, timeline_events
