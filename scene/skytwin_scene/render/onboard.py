@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import PIL.Image
 
-from skytwin_core.geometry.camera import Camera, Intrinsics
+from skytwin_core.geometry.camera import Camera
 from skytwin_core.utils.arrays import Bools, Floats, Image
 from skytwin_scene.mesh.collision import Mesh
 from skytwin_scene.render import Renderer
@@ -79,8 +79,6 @@ def _far_mask(mesh: Mesh, camera: Camera) -> PIL.Image.Image:
     """Return a small picture that is white where the mesh is well beyond the near plane."""
     lens = camera.intrinsics
     width, height = (max(size // _MASK_STEP_PX, 1) for size in (lens.width, lens.height))
-    x, y = width / lens.width, height / lens.height
-    coarse = Intrinsics(width, height, lens.fx * x, lens.fy * y, lens.cx * x, lens.cy * y)
-    depths_m = mesh.depth_m(replace(camera, intrinsics=coarse))
+    depths_m = mesh.depth_m(replace(camera, intrinsics=lens.resized(width, height)))
     shades = np.interp(depths_m, (camera.near_m, _BLEND * camera.near_m), (0, 255))
     return PIL.Image.fromarray(shades.astype(np.uint8))

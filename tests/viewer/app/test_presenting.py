@@ -1,20 +1,25 @@
-"""`camera_view --present`, without a browser."""
+"""`view --present`, without a browser."""
 
 import asyncio
 import json
 from itertools import groupby
+from unittest import mock
 
 import numpy as np
 import pytest
 
+from skytwin_viewer.app.frames import layer
+from skytwin_viewer.app.frames.messages import EncodedFrame
+from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.panels.captions import captions
 from skytwin_viewer.app.presentation import PresentationClip, Presenter
+from skytwin_viewer.app.scene3d.splat_display import SplatDisplay
 from skytwin_viewer.app.websocket import PanelLink
 from skytwin_viewer.model.audience.view import AudienceView
-from skytwin_viewer.model.camera.views import FOV_RAD
+from skytwin_viewer.model.camera.views import FOV_RAD, CameraView
 from skytwin_viewer.model.episode.view import EpisodeView
-from tests.support.filming import flight, shares_across, view_of
-from tests.support.samples import landing_task, record_steps, start_recording
+from tests.support.filming import flight, shares_across, view_of, write_splat_yard
+from tests.support.samples import landing_task, record_steps, start_recording, wait_for
 from tests.viewer.flights import folder_catalog
 
 FRAME_S = 1 / 30
@@ -92,6 +97,25 @@ def test_it_dwells_on_the_contact_from_a_side_that_shows_it(catalog):
     for point_m in view.contact.centre_m, view.target.foot_m:
         assert all(0.2 < share < 0.8 for share in shares_across(point_m, camera_view, 16 / 9))
     assert camera_view.eye_m[1] < 8, "it is behind the wall that was hit"
+
+
+def test_it_waits_for_a_picture_that_is_late(tmp_path, monkeypatch):
+    scene, process, link = write_splat_yard(tmp_path), mock.Mock(), PanelLink()
+    client = mock.Mock(**{"camera.image_width": 64, "camera.image_height": 36})
+    display = SplatDisplay(client, layer.FrameLayer(0, link, process), Options())
+    link.actions.put(("webgl", "software"))
+
+    def draw_from(x_m):
+        view = CameraView(np.array([x_m, 0, 50.0]), np.zeros(3))
+        display.draw(scene, None, view, view)
+
+    monkeypatch.setattr(layer, "_REST_S", np.inf)
+    wait_for(lambda: draw_from(10) or process.request.called)
+    process.request.call_args.args[2](EncodedFrame("", "", 0.1))
+    draw_from(20)
+    for late_s, waits in (np.inf, False), (-1, True):
+        monkeypatch.setattr(layer, "_LATE_S", late_s)
+        assert display.is_loading == waits
 
 
 @pytest.mark.parametrize("read_only", [True, False])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skytwin_core.files.images import decode_image
-from skytwin_core.geometry.camera import Intrinsics, Mount
+from skytwin_core.geometry.camera import Mount
 from skytwin_core.utils.errors import SkyTwinError
 from skytwin_replay.episode.episode import Episode
 from skytwin_viewer.model.episode.observations import images_at, last_clear_sight_s, latest_frames
@@ -78,8 +78,7 @@ def _smaller(mount: Mount) -> Mount:
     lens = mount.intrinsics
     scale = min(_FRAME_PX / max(lens.width, lens.height), 1)
     width, height = (max(round(scale * side), 1) for side in (lens.width, lens.height))
-    fx, fy, cx, cy = (scale * value for value in (lens.fx, lens.fy, lens.cx, lens.cy))
-    return replace(mount, intrinsics=Intrinsics(width, height, fx, fy, cx, cy))
+    return replace(mount, intrinsics=lens.resized(width, height))
 
 
 def _moments(view: EpisodeView, thumbnailed: Episode) -> dict[float, tuple[str, str]]:

@@ -94,13 +94,13 @@ class Cameras:
             self._sender.at(t_s, image_path(name), picture)
             if name in lenses:
                 # A policy may get its frames squashed, and a dataset's may be of any size.
-                lens = _resized(lenses[name], image.shape[1], image.shape[0])
+                lens = lenses[name].resized(image.shape[1], image.shape[0])
                 self._sender.at(t_s, image_path(name), _pinhole(lens))
 
     def _send_depth(self, t_s: float, mount: Mount, pose: Pose, mesh: Mesh) -> None:
         width = min(mount.intrinsics.width, _DEPTH_WIDTH_PX)
         height = max(round(width * mount.intrinsics.height / mount.intrinsics.width), 1)
-        lens, path = _resized(mount.intrinsics, width, height), depth_path(mount.name)
+        lens, path = mount.intrinsics.resized(width, height), depth_path(mount.name)
         if path not in self._sender.paths:
             self._sender.always(path, _pinhole(lens))
         depth_m = mesh.depth_m(replace(mount.camera_at(pose), intrinsics=lens))
@@ -110,11 +110,6 @@ class Cameras:
 def _known(depth_m: Floats) -> Floats:
     """Return depths with 0 for no reading, as Rerun expects."""
     return np.where(np.isfinite(depth_m), depth_m, 0).astype(np.float32)
-
-
-def _resized(lens: Intrinsics, width: int, height: int) -> Intrinsics:
-    x, y = width / lens.width, height / lens.height
-    return Intrinsics(width, height, x * lens.fx, y * lens.fy, x * lens.cx, y * lens.cy)
 
 
 def _pinhole(lens: Intrinsics) -> rr.Pinhole:

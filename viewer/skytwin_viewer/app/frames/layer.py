@@ -28,6 +28,7 @@ log = logging.getLogger("skytwin")
 
 _REST_S = 0.15
 _MOST_PIXELS = 2560 * 1440
+_LATE_S = 1.0
 _MANY_SPLATS = 4_000_000
 """Beyond these, an exact frame may take seconds, so a merged one of the same size goes first."""
 _MOST_UNSEEN = 3
@@ -98,6 +99,7 @@ class FrameLayer:
         self._shown: tuple[Framing, Detail] | None = None
         self._moved_s, self._budget, self._draft_pixels = 0.0, _QUICK, 0.0
         self._sent = self._seen = 0
+        self._asked_s = 0.0
         self.streams = False
         """Whether the browser has no splats of its own, and so needs drafts."""
         self.has_software_webgl: bool | None = None
@@ -112,6 +114,13 @@ class FrameLayer:
     def is_exact(self) -> bool:
         """Return whether the browser shows every splat, from where its camera is now."""
         return self._detail_shown() == Detail.EXACT and self._seen >= self._sent
+
+    @property
+    def is_late(self) -> bool:
+        """Return whether drafts lag so far behind a moving camera that they would smear."""
+        is_drafting = self._pending is not None and self._pending[1] == Detail.DRAFT
+        is_slow = is_drafting and time.monotonic() - self._asked_s > _LATE_S
+        return is_slow or self._sent - self._seen >= _MOST_UNSEEN
 
     def listen(self) -> None:
         """Take in what the page has said."""
@@ -176,6 +185,7 @@ class FrameLayer:
         camera = framing.camera(draft_pixels if detail == Detail.DRAFT else _MOST_PIXELS)
         sky, is_flying = framing.scene.sky or DARK_SKY, self._process.is_flying()
         request = FrameRequest(path, store.folder, sky, camera, detail == Detail.EXACT, is_flying)
+        self._asked_s = time.monotonic()
         self._pending = pending = framing, detail
         self._process.request(self._browser, request, partial(self._receive, pending, camera))
 

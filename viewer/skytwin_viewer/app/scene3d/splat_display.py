@@ -53,8 +53,10 @@ class SplatDisplay:
 
     @property
     def is_loading(self) -> bool:
+        """Return whether a presentation should wait for the picture."""
         if self._frames.has_software_webgl is None or self._frames.streams:
-            return self._scene is not None and self._is_blank and not self.error
+            is_awaited = self._is_blank or self._frames.is_late
+            return self._scene is not None and is_awaited and not self.error
         return self._splats.is_loading
 
     @property

@@ -11,7 +11,7 @@ from skytwin_replay.runs.summary import is_undecided
 from skytwin_viewer.model.audience.crash import crash_in_words
 from skytwin_viewer.model.audience.view import AudienceView
 from skytwin_viewer.model.audience.words import PILOT, plain, plain_stage, seconds
-from skytwin_viewer.model.episode.story import StoryLine, status_of, told_story
+from skytwin_viewer.model.episode.story import StoryLine, key_to, status_of, told_story
 from skytwin_viewer.model.query import cause_in_words
 
 HEADLINES = {
@@ -167,10 +167,7 @@ def plain_story(view: AudienceView) -> list[StoryLine]:
 
 def key_to_signs(lines: Sequence[StoryLine]) -> str:
     """Return what the story's signs mean, where one might be taken for a verdict."""
-    statuses = {line.status for line in lines}
-    if "other_way" in statuses:
-        return "≈ by another way"
-    return "× not as planned" if "failed" in statuses else ""
+    return key_to(lines).replace("off the reference", "not as planned")
 
 
 def _sentence(cause: str, t_s: float | None) -> str:
