@@ -7,21 +7,13 @@ import numpy as np
 
 import skytwin
 from skytwin import Stop, Velocity
-from skytwin_hil.vehicles.airframe import load_airframe
 from skytwin_scene.scene_file import SceneFile
 from tests.hil.vehicles.aircraft import FENCE, SITE, Obliging, fly_on, on_earth
 from tests.hil.vehicles.px4.real import sih
 from tests.support.scenes.yard import Scripted, route_task, write_yard
 
-SIH_AIRFRAME = load_airframe("iris").model_dump(mode="json") | {
-    "mass_kg": 1.0,
-    "inertia_kg_m2": [0.025, 0.025, 0.03],
-    "max_thrust_n": 5.0,
-    "motor_lag_s": 0.05,
-    "drag_n_s_m": 1.0,
-    "drag_n_s2_m2": 0.0,
-}
-"""The defaults of PX4's SIH_* parameters. With five times the iris's drag, it lags a metre more."""
+_IRIS_DRAG = {"SIH_KDV": 0.2}
+"""For each kilogram, at 2.5 m/s. With SIH's own 1.0 it is another aircraft, which lags 1 m more."""
 
 
 def towards_the_wall(settings, folder):
@@ -57,10 +49,11 @@ def slow_policy(kind, think_s, folder):
     corners_m = [np.array([0.0, 0.0]), np.array([0.0, -10.0])]
     task = route_task([(0.25 * x - 10, 0, 3) for x in range(41)])
     with ExitStack() as stack:
-        vehicle, operator = {"kind": kind, "airframe": SIH_AIRFRAME}, None
+        vehicle, operator = {"kind": kind}, None
         if kind == "mavlink":
-            vehicle = {"kind": kind, "connect": sih(folder, stack), "placement": "virtual"}
-            vehicle, operator = vehicle | {"fence": FENCE, "simulator": True}, Obliging("arm")
+            url = sih(folder, stack, **_IRIS_DRAG)
+            vehicle |= {"connect": url, "placement": "virtual", "fence": FENCE}
+            vehicle, operator = vehicle | {"simulator": True}, Obliging("arm")
         flight = task, folder / f"{kind}.mcap", Scripted(answer), operator
         episode, result = fly_on(vehicle, write_yard(folder / kind), *flight, frames="none")
     assert episode.ending == "stop", result.diagnosis
