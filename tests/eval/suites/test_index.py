@@ -141,6 +141,19 @@ def test_an_index_that_another_program_rewrote_is_read_from_its_results(tmp_path
     assert opened(tmp_path).results == expected
 
 
+def test_a_large_index_outlives_its_file_and_notices_being_written_over(tmp_path, monkeypatch):
+    monkeypatch.setattr("skytwin_replay.readers.index.opened._MOST_HELD_BYTES", 0)
+    write_rows(index := tmp_path / "results.parquet", range(3))
+    replaced = opened(tmp_path)
+    write_rows(index, range(4), "Wait.")
+    overwritten = opened(tmp_path)
+    index.write_bytes(STORED.read_bytes())
+    assert [result.instruction for result in replaced.results] == ["Land."] * 3
+    with pytest.raises(skytwin.SkyTwinError, match="written over while in use"):
+        overwritten.results[0]
+    assert [result.name for result in overwritten.reloaded().results] == ["0-landing-7"]
+
+
 def test_a_bad_row_is_named(tmp_path):
     write_rows(index := tmp_path / "results.parquet", [41, 42])
     rewrite(index, lambda row: {"result": row["result"].replace('"wrong_target"', "3")})
