@@ -151,7 +151,7 @@ class AerialDojo:
 def _range_over_depth(lens: Intrinsics) -> Floats:
     x = (np.arange(lens.width) + 0.5 - lens.cx) / lens.fx
     y = (np.arange(lens.height) + 0.5 - lens.cy) / lens.fy
-    return np.asarray(np.sqrt(1 + x**2 + y[:, None] ** 2))
+    return np.asarray(np.sqrt(1 + x**2 + y[:, None] ** 2), np.float32)
 
 
 @lru_cache(maxsize=4096)  # A probe asks about the same steps of a flight many times.
