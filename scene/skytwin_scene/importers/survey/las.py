@@ -1,5 +1,6 @@
 """LAS and LAZ point clouds, through laspy."""
 
+import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +28,8 @@ _LISTS = struct.Struct("<4s92xIIB")
 """The signature, where the points start, how many records lie before them, and their format."""
 _RECORD_HEAD_BYTES = 54
 _COMPRESSED = 0x80
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}
+"""How many layers a chunk of each newer point format has, besides one for each extra byte."""
 
 
 def open_las(path: Path) -> SurveyFile:
@@ -63,6 +66,8 @@ def _reader(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as file:
             _check_counts(file, size_bytes)
+            file.seek(0)
+            _check_layers(file, laspy.LasHeader.read_from(file), size_bytes)
         with laspy.open(path, laz_backend=laspy.LazBackend.Lazrs) as reader:
             yield reader
     except (KeyboardInterrupt, SystemExit, GeneratorExit):
@@ -84,6 +89,21 @@ def _check_counts(file: BinaryIO, size_bytes: int) -> None:
             file.seek(table_offset + 4)
             if int.from_bytes(file.read(4), "little") > size_bytes:
                 raise ValueError("it lists more chunks than it holds")
+
+
+def _check_layers(file: BinaryIO, header: Any, size_bytes: int) -> None:
+    """Refuse a chunk that is longer than the file, for which the decoder would take gigabytes."""
+    kind = header.point_format
+    if not header.are_points_compressed or kind.id not in _LAYERS:
+        return
+    head = struct.Struct(f"<{kind.size}x{1 + _LAYERS[kind.id] + kind.num_extra_bytes}I")
+    file.seek(header.offset_to_point_data + 8)
+    left = header.point_count
+    while left > 0:
+        count, *layers_bytes = head.unpack(file.read(head.size))
+        if file.seek(sum(layers_bytes), os.SEEK_CUR) > size_bytes:
+            raise ValueError("a chunk of its points is longer than the file")
+        left -= count
 
 
 def _height_unit_m(header: Any) -> float | None:

@@ -80,4 +80,6 @@ def _mapping(header: PlyHeader, loaded: dict[str, Any], faces: Ints) -> tuple[Fl
     else:
         uv = np.column_stack([of_vertices[name] for name in _uv_names(header)])[faces]
     numbers = np.ravel(of_faces["texnumber"]) if "texnumber" in types else np.zeros(1, int)
-    return uv * [1, -1] + [0, 1], numbers.repeat(len(faces) // len(numbers))
+    if len(uv) != len(faces):
+        raise ValueError("its faces and their places in the texture differ in number")
+    return uv * [1, -1] + [0, 1], numbers.astype(int).repeat(len(faces) // len(numbers))
