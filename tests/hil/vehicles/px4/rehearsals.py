@@ -49,7 +49,8 @@ def slow_policy(kind, think_s, folder):
     corners_m = [np.array([0.0, 0.0]), np.array([0.0, -10.0])]
     task = route_task([(0.25 * x - 10, 0, 3) for x in range(41)])
     with ExitStack() as stack:
-        vehicle, operator = {"kind": kind}, None
+        # SIH's estimate wanders by 0.5 m, so within the usual 0.3 m it may never come to rest.
+        vehicle, operator = {"kind": kind, "settle_m": 0.7}, None
         if kind == "mavlink":
             url = sih(folder, stack, **_IRIS_DRAG)
             vehicle |= {"connect": url, "placement": "virtual", "fence": FENCE}
