@@ -22,6 +22,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give each file to one worker, and to the same one all that use a browser or real time.
+
+    A browser that draws in software takes every core, which would starve a flight beside it.
+    """
+    in_turn = {
+        item.path
+        for item in items
+        if item.get_closest_marker("real_time") or "running_browser" in item.fixturenames
+    }
+    for item in items:
+        group = "in-turn" if item.path in in_turn else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 def pytest_collection_finish():
     """Spare the garbage collector all that was imported, which it would go through many times."""
     gc.freeze()

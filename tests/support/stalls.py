@@ -2,11 +2,8 @@
 
 After a freeze of seconds, a lost link is the right outcome, so the trial proves nothing. Only a
 test that failed during a measured freeze is flown again, and it must then pass as it is.
-
-A browser that draws in software takes every core, so none runs beside these tests.
 """
 
-import fcntl
 import tempfile
 import threading
 import time
@@ -21,31 +18,10 @@ class MachineFrozeError(Exception):
     pass
 
 
-@pytest.fixture(scope="session")
-def cores_lock(tmp_path_factory, testrun_uid):
-    """Return a file that all of this run's workers lock by the same name."""
-    return tmp_path_factory.getbasetemp().parent / f"{testrun_uid}.lock"
-
-
-@pytest.fixture(scope="module")
-def every_core(cores_lock):
-    with cores_lock.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
-@pytest.fixture
-def spare_cores(cores_lock):
-    with cores_lock.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
-        yield
-
-
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("real_time"):
             item.add_marker(pytest.mark.flaky(reruns=2, only_rerun=["MachineFrozeError"]))
-            item.fixturenames.insert(0, "spare_cores")
 
 
 @pytest.hookimpl(wrapper=True)

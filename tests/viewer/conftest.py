@@ -25,7 +25,7 @@ def catalog(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def running_browser(every_core):
+def running_browser():
     if chromium() is None:
         pytest.skip("no Chromium or Chrome; put one on PATH or in SKYTWIN_CHROMIUM")
     # Mesa is needed only for WebGL. Chromium draws the rest of a page faster by itself.

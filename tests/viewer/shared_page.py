@@ -13,6 +13,13 @@ from skytwin_viewer.app.options import Options
 from skytwin_viewer.app.server import Viewer
 from tests.support.browser import visit
 
+# It is one script, or the page's timer could put the old address back between its steps.
+_RESET = """
+    document.activeElement.blur();
+    history.pushState(null, '', '?');
+    dispatchEvent(new PopStateEvent('popstate'));
+"""
+
 
 class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
@@ -45,8 +52,7 @@ class SharedPage:
             expect(page.locator("#message")).to_contain_text("has stopped")
             page.set_viewport_size({"width": width, "height": height})
             page.mouse.move(0, 0)
-            page.evaluate("document.activeElement.blur(); history.pushState(null, '', '?')")
-            page.evaluate("dispatchEvent(new PopStateEvent('popstate'))")
+            page.evaluate(_RESET)
         self._tunnel.far_address = "127.0.0.1", urlsplit(url).port
         near_url = f"http://localhost:{self._tunnel.server_address[1]}/"
         page = self.page = page or visit(self._browser, near_url, width, height)
