@@ -80,6 +80,7 @@ def test_a_node_flies_one_step_for_each_command_through_four_episodes(ros, tmp_p
     assert (last["number"], last["ending"], last["file"]) == (4, "contact", str(paths[3]))
 
 
+@pytest.mark.slow
 def test_running_freely_a_velocity_expires_and_a_pose_is_flown_to(ros, tmp_path):
     settings = {"frame_prefix": "twin/", "real_time_factor": 5, "linger_s": 0}
     simulator = ros.spawn(simulate, tmp_path, settings, "quadrotor")

@@ -141,6 +141,7 @@ def test_with_no_program_each_arming_is_an_episode(yard, tmp_path):
     assert len(list((tmp_path / "o").glob("*.ulg"))) == 2
 
 
+@pytest.mark.slow
 def test_with_no_program_each_arming_meets_the_faults(yard, tmp_path):
     (tmp_path / "heavy.toml").write_text('kind = "px4"\npayload.mass_kg = 0.1')
     arguments = ("sim", "--scene", yard, "--vehicle", "heavy.toml", "--out", "o", "--speed", 4)
@@ -149,6 +150,7 @@ def test_with_no_program_each_arming_meets_the_faults(yard, tmp_path):
     assert [len(texts(episode, "fault_injected")) for episode in episodes] == [1, 1]
 
 
+@pytest.mark.slow
 def test_link_faults_lie_between_the_program_and_px4(yard, tmp_path):
     (tmp_path / "cut.toml").write_text('kind = "px4"\nlink.cut = { from_s = 1, for_s = 1.5 }')
     run = ("--run", example("pymavlink", "0,0"), "--speed", 4)
@@ -161,6 +163,7 @@ def test_link_faults_lie_between_the_program_and_px4(yard, tmp_path):
     assert np.diff(estimated.t_s).max() < 0.3, "SkyTwin's own link has no faults"
 
 
+@pytest.mark.slow
 def test_a_suite_runs_its_program_in_its_own_folder_on_each_workers_port(yard, tmp_path):
     (tmp_path / "arm.py").write_text(ARM_AND_DISARM)
     run = f"{sys.executable} arm.py {{port}} 1"

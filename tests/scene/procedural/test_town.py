@@ -29,6 +29,7 @@ def position_of(town, name):
     return np.array(next(each.position_m for each in town.landmarks if each.name == name))
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_town(town):
     again = build_town(seed=0)
     for field in fields(Splats):

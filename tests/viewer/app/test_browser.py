@@ -1,6 +1,9 @@
 """The viewer in a real browser."""
 
 import math
+import signal
+import subprocess
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -47,6 +50,7 @@ def green_share(page, columns=slice(None)):
     return np.mean((green > red + 8) & (green > blue + 25))
 
 
+@pytest.mark.slow
 def test_the_demo_opens_on_the_answer_seeks_and_draws_splats(shared):
     with serving("demo", "--no-browser") as (url, _):
         page = shared.visit(url)
@@ -208,7 +212,7 @@ def test_fly_with_view_is_followed_live_to_its_verdict(shared, tmp_path):
     )
     flight = "--scene", ROOT / "configs/scenes/yard", "--task", "orbit-h", "--out", tmp_path / "run"
     policy = "--policy", f"{tmp_path / 'waits.py'}:policy"
-    with serving("fly", *flight, *policy, "--view", "--no-browser") as (url, _):
+    with serving("fly", *flight, *policy, "--view", "--no-browser") as (url, process):
         page = shared.visit(url)
         expect(page.locator("#step")).to_have_text("step 10")
         expect(page.locator("#live")).to_be_visible()
@@ -216,6 +220,10 @@ def test_fly_with_view_is_followed_live_to_its_verdict(shared, tmp_path):
         (tmp_path / "go").touch()
         expect(page.locator("#step")).to_have_text("step 20")
         expect(page.locator("#verdict .mark")).to_have_text("✕")
+        # If it is still scoring, this ends only the run, and leaving the block ends the viewer.
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
 
 
 def test_the_page_opens_on_patterns_that_take_no_room_from_the_view(shared, tmp_path, monkeypatch):

@@ -50,6 +50,7 @@ def stall_the_camera(pilot, out):
     pilot.land()
 
 
+@pytest.mark.slow
 def test_a_stalled_camera_drops_frames_and_holds_nothing_up(yard, tmp_path):
     sensors, fault = {"cameras": [SMALL | {"video": False}]}, {"covered": 1, "from_s": 1}
     _, result, episode = flown(stall_the_camera, yard, tmp_path, sensors, camera=fault, **QUICKLY)
