@@ -53,6 +53,7 @@ def series(yard, here, tmp_path):
     return write_suite(tmp_path, yard, SERIES, head='frames = "none"')
 
 
+@pytest.mark.slow
 def test_each_checkpoint_flies_once_and_stands_on_the_curve(series, here, tmp_path):
     skytwin.evaluate(series, out=tmp_path / "run")
     train(tmp_path, 325)

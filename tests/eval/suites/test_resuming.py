@@ -191,6 +191,7 @@ QUADROTOR = '[vehicles]\nq = "quadrotor"\n'
 WINDY = "[faults.calm]\n[faults.windy]\nwind = { speed_m_s = 3 }\n"
 
 
+@pytest.mark.slow
 def test_a_run_that_is_extended_twice_is_the_run_of_the_whole_suite(yard, tmp_path, here):
     out, said = tmp_path / "run", []
     for text in (A, A + B, A + B + WINDY):

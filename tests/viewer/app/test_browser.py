@@ -190,6 +190,7 @@ def test_a_token_lets_a_browser_in_and_is_needed_only_once(browser, catalog, mon
         expect(page.locator(".episode")).to_have_count(3)
 
 
+@pytest.mark.slow
 def test_a_branch_started_from_the_page_appears_as_a_ghost(shared, tmp_path):
     arguments = *write_run(tmp_path), "--policy", "expert", "--out", tmp_path / "branches"
     with serving("view", *arguments, "--no-browser") as (url, _):
